@@ -1,0 +1,55 @@
+//! `cargo xtask test`: lints, then the unit and end-to-end tests on this machine.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::install::{apt, runtimes};
+use crate::{ebpf, lint, privilege};
+
+/// The programs that the tests run, and their Debian packages.
+const TOOLS: &[(&str, &str)] = &[
+    ("cc", "build-essential"),
+    ("objcopy", "binutils"),
+    ("strip", "binutils"),
+    ("sudo", "sudo"),
+    ("unshare", "util-linux"),
+    ("setpriv", "util-linux"),
+    ("script", "bsdutils"),
+];
+
+/// The options of `cargo xtask test`.
+#[derive(clap::Args)]
+pub struct Options {
+    /// Go straight to the tests, without the lints and the check of the eBPF objects
+    #[arg(long)]
+    no_lint: bool,
+    /// Filters and other arguments for the test harness
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    harness_args: Vec<String>,
+}
+
+/// Installs what the tests need and runs them.
+pub fn run(sh: &Shell, options: &Options) -> Result<()> {
+    apt::require(sh, TOOLS)?;
+    let runtimes = runtimes::all(sh)?;
+    if !options.no_lint {
+        lint::run(sh)?;
+        ebpf::check(sh)?;
+    }
+
+    let mut cargo = cmd!(
+        sh,
+        "cargo test --release --no-fail-fast -p v8tap -p v8tap-common"
+    );
+    if !privilege::is_root() {
+        // Only the tests become root, so the build's files stay the user's.
+        let runner = "target.'cfg(unix)'.runner = ['sudo', '--preserve-env']";
+        cargo = cargo.args(["--config", runner]);
+    }
+    // One at a time, as the end-to-end tests measure shares of the CPU.
+    Ok(cargo
+        .args(["--", "--test-threads=1"])
+        .args(&options.harness_args)
+        .env("V8TAP_RUNTIMES", runtimes)
+        .run()?)
+}

@@ -1,0 +1,50 @@
+//! The checkout, and cargo builds within it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use xshell::{Cmd, Shell, cmd};
+
+/// The top folder of the checkout.
+pub fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().expect("xtask is inside the workspace")
+}
+
+/// A shell whose working folder is the top of the checkout.
+pub fn shell() -> Result<Shell> {
+    let sh = Shell::new()?;
+    sh.change_dir(root());
+    Ok(sh)
+}
+
+/// Empties `target/NAME` for a task's outputs.
+pub fn fresh_output_dir(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let dir = root().join("target").join(name);
+    sh.remove_path(&dir)?;
+    Ok(sh.create_dir(dir)?)
+}
+
+/// Runs a cargo build and returns the file that it made of the cargo target `name`.
+pub fn build_artifact(cargo: Cmd, name: &str) -> Result<PathBuf> {
+    let output = Command::from(cargo.arg("--message-format=json-render-diagnostics"))
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(output.status.success(), "could not build {name}");
+    // A binary is reported after the library of the same name.
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .map_while(Result::ok)
+        .filter(|message| message["target"]["name"] == name)
+        .filter_map(|message| message["filenames"][0].as_str().map(PathBuf::from))
+        .last()
+        .with_context(|| format!("cargo reported no file for {name}"))
+}
+
+/// Builds `v8tap` for this machine, optimised.
+pub fn build_v8tap(sh: &Shell) -> Result<PathBuf> {
+    let cargo = cmd!(sh, "cargo build --release --package v8tap --bin v8tap");
+    build_artifact(cargo, "v8tap")
+}
