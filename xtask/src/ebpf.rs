@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Cmd, Shell};
 
 use crate::install::rust;
 use crate::workspace;
@@ -44,17 +44,12 @@ pub fn cargo<'a>(sh: &'a Shell, subcommand: &str, arch: &str) -> Result<Cmd<'a>>
     rust::require_pinned_rustc(sh)?;
     let flags = format!("--cfg=bpf_target_arch=\"{arch}\"\x1f-Cdebuginfo=2\x1f-Clink-arg=--btf");
     let wrapper = workspace::root().join("xtask/scripts/reproducible_rustc");
-    Ok(
-        rust::cargo_with_std(sh, subcommand, "bpfel-unknown-none", "core")?
-            .args(["--package", "v8tap-ebpf", "--profile", "ebpf"])
-            .env("CARGO_ENCODED_RUSTFLAGS", flags)
-            .env("CARGO_INCREMENTAL", "0")
-            .env(
-                "CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER",
-                rust::bpf_linker(sh)?,
-            )
-            .env("RUSTC_WRAPPER", wrapper),
-    )
+    Ok(rust::cargo_with_std(sh, subcommand, "bpfel-unknown-none", "core")?
+        .args(["--package", "v8tap-ebpf", "--profile", "ebpf"])
+        .env("CARGO_ENCODED_RUSTFLAGS", flags)
+        .env("CARGO_INCREMENTAL", "0")
+        .env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", rust::bpf_linker(sh)?)
+        .env("RUSTC_WRAPPER", wrapper))
 }
 
 fn committed_path(arch: &str) -> String {
@@ -64,10 +59,7 @@ fn committed_path(arch: &str) -> String {
 fn build(sh: &Shell, arch: &str) -> Result<Vec<u8>> {
     let linked = workspace::build_artifact(cargo(sh, "build", arch)?, "v8tap_ebpf")?;
     let stripped = linked.with_file_name(format!("{arch}.o"));
-    let objcopy = rust::objcopy(sh)?;
     // Removes DWARF and keeps BTF.
-    cmd!(sh, "{objcopy} --strip-debug {linked} {stripped}")
-        .quiet()
-        .run()?;
+    rust::objcopy(sh)?.arg("--strip-debug").args([&linked, &stripped]).quiet().run()?;
     Ok(fs::read(stripped)?)
 }

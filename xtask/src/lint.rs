@@ -12,12 +12,9 @@ const OXLINT: &str = "oxlint@1.100.0";
 pub fn run(sh: &Shell) -> Result<()> {
     let deny_warnings = ["--", "-D", "warnings"];
     cmd!(sh, "cargo fmt --all --check").run()?;
-    cmd!(
-        sh,
-        "cargo clippy --workspace --exclude v8tap-ebpf --all-targets"
-    )
-    .args(deny_warnings)
-    .run()?;
+    cmd!(sh, "cargo clippy --workspace --exclude v8tap-ebpf --all-targets")
+        .args(deny_warnings)
+        .run()?;
     for arch in ebpf::ARCHITECTURES {
         ebpf::cargo(sh, "clippy", arch)?.args(deny_warnings).run()?;
     }

@@ -1,10 +1,13 @@
 //! The project's build, test and benchmark tasks: `cargo xtask --help`.
 
+mod bench;
+mod demo;
 mod ebpf;
 mod install;
 mod lint;
 mod privilege;
 mod test;
+mod vm;
 mod workspace;
 
 use std::process::ExitCode;
@@ -16,8 +19,22 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Profile a sample program, and print a report and a flame graph's path
+    Demo,
     /// Run the lints and the tests
     Test(test::Options),
+    /// Run the end-to-end tests in an emulated arm64 guest with Linux 6.1
+    Vm(vm::Options),
+    /// Measure v8tap beside other profilers
+    Bench(bench::Options),
+    /// The part of `bench` that runs as root
+    #[command(hide = true)]
+    Measure {
+        #[command(flatten)]
+        tools: bench::Tools,
+        #[command(flatten)]
+        options: bench::Options,
+    },
     /// Rebuild the eBPF objects in agent/bpf
     Ebpf {
         /// Write nothing; fail if the objects differ from their source
@@ -29,6 +46,10 @@ enum Task {
 fn run(task: Task) -> Result<()> {
     let sh = workspace::shell()?;
     match task {
+        Task::Demo => demo::run(&sh),
+        Task::Vm(options) => vm::run(&sh, &options),
+        Task::Bench(_) => bench::run(&sh),
+        Task::Measure { tools, options } => bench::measure(&sh, &tools, &options),
         Task::Test(options) => test::run(&sh, &options),
         Task::Ebpf { check: true } => ebpf::check(&sh),
         Task::Ebpf { check: false } => ebpf::write(&sh),

@@ -11,9 +11,5 @@ pub fn is_root() -> bool {
 
 /// A command that runs `program` as root, through sudo if need be.
 pub fn as_root(sh: &Shell, program: impl AsRef<OsStr>) -> Cmd<'_> {
-    if is_root() {
-        sh.cmd(program.as_ref())
-    } else {
-        sh.cmd("sudo").arg(program)
-    }
+    if is_root() { sh.cmd(program.as_ref()) } else { sh.cmd("sudo").arg(program) }
 }

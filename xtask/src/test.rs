@@ -37,10 +37,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         ebpf::check(sh)?;
     }
 
-    let mut cargo = cmd!(
-        sh,
-        "cargo test --release --no-fail-fast -p v8tap -p v8tap-common"
-    );
+    let mut cargo = cmd!(sh, "cargo test --release --no-fail-fast -p v8tap -p v8tap-common");
     if !privilege::is_root() {
         // Only the tests become root, so the build's files stay the user's.
         let runner = "target.'cfg(unix)'.runner = ['sudo', '--preserve-env']";

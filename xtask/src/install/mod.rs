@@ -15,9 +15,7 @@ use xshell::{PushEnv, Shell};
 
 /// Where `program` is on the shell's `PATH`.
 pub fn find_program(sh: &Shell, program: &str) -> Option<PathBuf> {
-    env::split_paths(&sh.var_os("PATH")?)
-        .map(|dir| dir.join(program))
-        .find(|path| path.is_file())
+    env::split_paths(&sh.var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
 }
 
 /// Puts `dir` first on the shell's `PATH` until the result is dropped.

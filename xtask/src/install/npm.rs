@@ -31,6 +31,7 @@ pub fn unpacked(sh: &Shell, name: &str, package: &str) -> Result<PathBuf> {
 
 /// Runs `action` with npm on the `PATH`: the user's, or the one in conda-forge's node.
 fn with_npm<T>(sh: &Shell, action: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _no_notices = sh.push_env("npm_config_update_notifier", "false");
     if find_program(sh, "npm").is_some() {
         return action();
     }

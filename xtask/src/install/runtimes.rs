@@ -41,11 +41,7 @@ pub fn main_node_arm64(sh: &Shell) -> Result<PathBuf> {
 
 fn official_node(sh: &Shell, version: &str) -> Result<PathBuf> {
     let major = version.split('.').next().unwrap_or(version);
-    let arch = if cfg!(target_arch = "aarch64") {
-        "arm64"
-    } else {
-        "x64"
-    };
+    let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
     let package = format!("node-linux-{arch}@{version}");
     Ok(npm::unpacked(sh, &format!("runtimes/node-{major}"), &package)?.join("bin/node"))
 }

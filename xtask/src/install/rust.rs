@@ -29,19 +29,17 @@ pub fn bpf_linker(sh: &Shell) -> Result<PathBuf> {
     let linker = root.join("bin/bpf-linker");
     // `cargo install` renames the finished binary into place, so it needs no marker.
     if !linker.exists() {
-        cmd!(
-            sh,
-            "cargo install bpf-linker@{BPF_LINKER} --locked --root {root}"
-        )
-        .run()?;
+        cmd!(sh, "cargo install bpf-linker@{BPF_LINKER} --locked --root {root}").run()?;
     }
     Ok(linker)
 }
 
 /// The llvm-objcopy that comes with rustc. Unlike binutils, it knows BPF.
-pub fn objcopy(sh: &Shell) -> Result<PathBuf> {
+pub fn objcopy(sh: &Shell) -> Result<Cmd<'_>> {
     let libdir = PathBuf::from(cmd!(sh, "rustc --print target-libdir").read()?);
-    Ok(libdir.with_file_name("bin").join("rust-objcopy"))
+    let objcopy = sh.cmd(libdir.with_file_name("bin").join("rust-objcopy"));
+    // Only under rustup does it find LLVM by itself.
+    Ok(objcopy.env("LD_LIBRARY_PATH", sysroot(sh)?.join("lib")))
 }
 
 /// `cargo SUBCOMMAND` for a target whose standard `crates` are built from source.
@@ -51,19 +49,16 @@ pub fn cargo_with_std<'a>(
     target: &str,
     crates: &str,
 ) -> Result<Cmd<'a>> {
-    Ok(cmd!(
-        sh,
-        "cargo {subcommand} --target {target} -Zbuild-std={crates}"
-    )
-    .env("RUSTC_BOOTSTRAP", "1")
-    // Cargo's only way to take the source from outside the toolchain's folder.
-    .env("__CARGO_TESTS_ONLY_SRC_ROOT", library_source(sh)?))
+    Ok(cmd!(sh, "cargo {subcommand} --target {target} -Zbuild-std={crates}")
+        .env("RUSTC_BOOTSTRAP", "1")
+        // Cargo's only way to take the source from outside the toolchain's folder.
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library_source(sh)?))
 }
 
 /// The standard library's source: rustup's, or conda-forge's where rustup cannot provide it.
 fn library_source(sh: &Shell) -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let in_toolchain = PathBuf::from(cmd!(sh, "rustc --print sysroot").read()?).join(LIBRARY);
+    let in_toolchain = sysroot(sh)?.join(LIBRARY);
     let version = rustc_version(sh)?;
     let name = format!("rust-src-{version}");
 
@@ -82,4 +77,8 @@ fn library_source(sh: &Shell) -> Result<PathBuf> {
 fn rustc_version(sh: &Shell) -> Result<String> {
     let line = cmd!(sh, "rustc --version").read()?;
     Ok(line.split(' ').nth(1).unwrap_or(&line).to_owned())
+}
+
+fn sysroot(sh: &Shell) -> Result<PathBuf> {
+    Ok(cmd!(sh, "rustc --print sysroot").read()?.into())
 }

@@ -1,0 +1,104 @@
+//! The guest's kernel and root file system.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, TempDir, cmd};
+
+use crate::install::{apt, cache, runtimes};
+use crate::privilege;
+
+/// Debian 12, whose kernel is Linux 6.1.
+const SUITE: &str = "bookworm";
+const PACKAGES: &str = "linux-image-cloud-arm64,busybox-static";
+
+/// The cross compiler's libraries, which the binaries were linked against.
+const LIBRARY_DIR: &str = "/usr/aarch64-linux-gnu/lib";
+const LIBRARIES: [&str; 9] = [
+    "ld-linux-aarch64.so.1",
+    "libatomic.so.1",
+    "libc.so.6",
+    "libdl.so.2",
+    "libgcc_s.so.1",
+    "libm.so.6",
+    "libpthread.so.0",
+    "librt.so.1",
+    "libstdc++.so.6",
+];
+
+/// A root file system being put together.
+pub struct Image<'a> {
+    sh: &'a Shell,
+    debian: PathBuf,
+    scratch: TempDir,
+}
+
+/// What QEMU boots. The initramfs lasts as long as its [`Image`].
+pub struct BootFiles {
+    pub kernel: PathBuf,
+    pub initramfs: PathBuf,
+}
+
+impl<'a> Image<'a> {
+    /// An image with busybox, the C and C++ libraries, and node.
+    pub fn new(sh: &'a Shell) -> Result<Self> {
+        let image = Self { sh, debian: kernel_and_busybox(sh)?, scratch: sh.create_temp_dir()? };
+        image.add(Path::new("xtask/scripts/guest_init"), "init")?;
+        image.add(&image.debian.join("busybox"), "bin/busybox")?;
+        image.add(&runtimes::main_node_arm64(sh)?, "runtimes/node-24/bin/node")?;
+        for library in LIBRARIES {
+            image.add(&Path::new(LIBRARY_DIR).join(library), format!("lib/{library}"))?;
+        }
+        Ok(image)
+    }
+
+    /// Copies `file` to `destination`, which is relative to the guest's root.
+    pub fn add(&self, file: &Path, destination: impl AsRef<Path>) -> Result<()> {
+        let destination = self.root().join(destination);
+        if let Some(dir) = destination.parent() {
+            self.sh.create_dir(dir)?;
+        }
+        Ok(self.sh.copy_file(file, destination)?)
+    }
+
+    /// Makes an initramfs that runs the shell command `command`.
+    pub fn pack(&self, command: &str) -> Result<BootFiles> {
+        let sh = self.sh;
+        let _in_root = sh.push_dir(self.root());
+        sh.write_file("command", command)?;
+        let initramfs = self.scratch.path().join("initramfs.cpio");
+        cmd!(sh, "cpio --create --quiet --format=newc --owner=0:0 -O {initramfs}")
+            .stdin(cmd!(sh, "find .").read()?)
+            .quiet()
+            .run()?;
+        Ok(BootFiles { kernel: self.debian.join("vmlinuz"), initramfs })
+    }
+
+    fn root(&self) -> PathBuf {
+        self.scratch.path().join("root")
+    }
+}
+
+/// A folder with Debian's arm64 `vmlinuz` and `busybox`. mmdebstrap finds Debian's archive from
+/// any host, where the host's own apt sources may be another release's or Ubuntu's.
+fn kernel_and_busybox(sh: &Shell) -> Result<PathBuf> {
+    cache::entry(sh, "guest/debian", &format!("{PACKAGES} of {SUITE}"), |dir| {
+        let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
+        apt::require(sh, &[("mmdebstrap", "mmdebstrap"), (keyring, "debian-archive-keyring")])?;
+        let scratch = sh.create_temp_dir()?;
+        let tree = scratch.path().join("tree");
+        let mode = if privilege::is_root() { "root" } else { "chrootless" };
+        cmd!(sh, "mmdebstrap --mode={mode} --variant=extract --arch=arm64")
+            .args(["--include", PACKAGES, SUITE])
+            .arg(&tree)
+            .run()?;
+
+        let kernel = sh
+            .read_dir(tree.join("boot"))?
+            .into_iter()
+            .find(|file| file.to_string_lossy().contains("/boot/vmlinuz-"))
+            .context("the kernel's package has no vmlinuz")?;
+        sh.copy_file(kernel, dir.join("vmlinuz"))?;
+        Ok(sh.copy_file(tree.join("bin/busybox"), dir.join("busybox"))?)
+    })
+}
