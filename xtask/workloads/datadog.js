@@ -6,7 +6,8 @@ const { time } = require('@datadog/pprof');
 
 time.start({ intervalMicros: Number(process.env.SAMPLE_INTERVAL_MICROS) });
 
-process.on('exit', () => {
+// Ahead of the library's own listener, which discards the profile.
+process.prependListener('exit', () => {
   const samples = time.stop().sample.reduce((sum, { value }) => sum + Number(value[0]), 0);
   fs.writeFileSync('datadog.json', JSON.stringify({ samples }));
 });

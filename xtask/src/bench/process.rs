@@ -70,10 +70,8 @@ impl Process {
         Ok(stdin.write_all(format!("{line}\n").as_bytes())?)
     }
 
-    /// Closes its standard input and waits for it to succeed, or to die of the SIGINT that ends a
-    /// recording.
+    /// Waits for it to succeed, or to die of the SIGINT that ends a recording.
     pub fn wait(mut self) -> Result<Usage> {
-        drop(self.child.stdin.take());
         let usage = usage_at_exit(self.pid())?;
         let status = self.child.wait()?;
         let interrupted = status.signal() == Some(libc::SIGINT);

@@ -117,7 +117,9 @@ impl Target {
 
     /// Lets node exit, which is when the profilers inside it write their files.
     pub fn exit(&mut self) -> Result<()> {
-        self.node.take().context("node has exited")?.wait().map(drop)
+        let mut node = self.node.take().context("node has exited")?;
+        drop(node.child.stdin.take());
+        node.wait().map(drop)
     }
 }
 
