@@ -1,0 +1,78 @@
+//! `v8tap record`.
+
+use std::ffi::OsString;
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::{Span, SpanRelativeTo};
+
+use super::terminal::{self, ProgressLine};
+use crate::live::{self, Finished, Options, Subject};
+use crate::profile::Focus;
+use crate::recording;
+use crate::report::Report;
+use crate::sampler::TimerPlacement;
+
+const MAX_FREQUENCY: i64 = 20_000;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("subject").required(true).args(["pid", "command"])))]
+pub(super) struct Arguments {
+    /// A running process to sample; may be repeated, or a list such as 12,34
+    #[arg(short, long, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pid: Vec<u32>,
+    /// Stop after this long, such as 30s or 5m [default: at Ctrl-C, or when the target exits]
+    #[arg(short, long, value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Samples for each second of CPU time
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 997, value_parser = clap::value_parser!(u32).range(1..=MAX_FREQUENCY))]
+    frequency: u32,
+    /// The recording to write, replacing any file there [default: v8tap-DATE-TIME.v8tap]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Where the sampling timers go
+    #[arg(long, value_enum, default_value_t)]
+    timers: TimerPlacement,
+    /// A command to start and sample, with all that it starts
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// A bare number is seconds.
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => text.parse::<Span>().ok().and_then(|span| {
+            span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+        }),
+    };
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("expected a length of time, such as 30s, 1.5m or 2h")
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
+    let Arguments { mut pid, duration, frequency, output, timers, command } = arguments;
+    pid.sort_unstable();
+    pid.dedup();
+    // A command shares the terminal, and would write over a line that is being redrawn.
+    let mut progress = ProgressLine::new(duration, command.is_empty());
+    let subject =
+        if command.is_empty() { Subject::Processes(pid) } else { Subject::Command(command) };
+    let Finished { path, mut file, status } =
+        live::record(&Options { subject, duration, frequency, timers, output }, &mut progress)?;
+
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    let profile = recording::read(&bytes)?.profile;
+    super::print(|out| Report::default().write(&profile, &Focus::default(), out))?;
+    let path = path.display();
+    terminal::say(&format!(
+        "\nWrote {path}. Next:\n  v8tap report {path} --view bottom-up\n  v8tap export {path} --format flamegraph -o flame.svg"
+    ));
+    Ok(status.map_or(ExitCode::SUCCESS, ExitCode::from))
+}

@@ -1,0 +1,43 @@
+//! Values under address ranges that never overlap.
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeBounds};
+
+#[derive(Clone, Debug)]
+pub(super) struct RangeMap<T>(BTreeMap<u64, (u64, T)>);
+
+impl<T> Default for RangeMap<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T> RangeMap<T> {
+    pub fn containing(&self, address: u64) -> Option<(Range<u64>, &T)> {
+        self.starting_in(..=address).next_back().filter(|(range, _)| address < range.end)
+    }
+
+    pub fn starting_in(
+        &self,
+        starts: impl RangeBounds<u64>,
+    ) -> impl DoubleEndedIterator<Item = (Range<u64>, &T)> {
+        self.0.range(starts).map(|(&start, (end, value))| (start..*end, value))
+    }
+
+    /// The caller has removed whatever overlapped `range`.
+    pub fn insert(&mut self, range: Range<u64>, value: T) {
+        if !range.is_empty() {
+            self.0.insert(range.start, (range.end, value));
+        }
+    }
+
+    pub fn remove(&mut self, start: u64) -> Option<(Range<u64>, T)> {
+        self.0.remove(&start).map(|(end, value)| (start..end, value))
+    }
+
+    /// Removes one of the entries that overlap `range`.
+    pub fn remove_overlapping(&mut self, range: &Range<u64>) -> Option<(Range<u64>, T)> {
+        let (last, _) = self.starting_in(..range.end).next_back()?;
+        if last.end > range.start && !range.is_empty() { self.remove(last.start) } else { None }
+    }
+}

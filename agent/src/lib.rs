@@ -1,0 +1,30 @@
+//! v8tap samples a running V8 process from the kernel, and says where its time goes.
+//!
+//! Data flows one way: each module imports only those declared above it. `docs/architecture.md`
+//! follows one sample through them.
+
+pub mod code_map;
+
+pub mod profile;
+
+pub mod process;
+
+pub mod native;
+
+pub mod v8;
+
+pub mod resolver;
+
+pub mod sampler;
+
+pub mod output;
+
+pub mod recording;
+
+pub mod input;
+pub mod live;
+
+pub mod export;
+pub mod report;
+
+pub mod cli;

@@ -1,0 +1,284 @@
+//! Records a session into a file, until a time, a signal or the targets' exit ends it.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use tokio::process::Child;
+use tokio::signal::unix::{self, SignalKind};
+use tokio::task::JoinSet;
+
+use super::session::Session;
+use super::{attach, command};
+use crate::output::{Output, with_suffix};
+use crate::profile::printable;
+use crate::recording::Writer;
+use crate::sampler::TimerPlacement;
+
+/// With the waits before it, this keeps what `kill -9` loses under a second.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
+/// A segment ends after this long, or at this many rows, so that memory stays flat.
+const SEGMENT_DURATION: Duration = Duration::from_mins(10);
+const SEGMENT_ROWS: usize = 1 << 20;
+
+/// What to sample.
+#[derive(Debug)]
+pub enum Subject {
+    /// Running processes.
+    Processes(Vec<u32>),
+    /// A command and its arguments, to be started.
+    Command(Vec<OsString>),
+}
+
+/// How to record.
+#[derive(Debug)]
+pub struct Options {
+    /// What to sample.
+    pub subject: Subject,
+    /// For how long, at most.
+    pub duration: Option<Duration>,
+    /// Samples for each second of CPU time.
+    pub frequency: u32,
+    /// Where the timers go.
+    pub timers: TimerPlacement,
+    /// The file to write, replacing any other; by default, a new one in the working folder.
+    pub output: Option<PathBuf>,
+}
+
+/// Hears how a recording goes.
+pub trait Progress {
+    /// Something that the user should read.
+    fn tell(&mut self, message: &str);
+    /// So many samples have been written.
+    fn advance(&mut self, samples: u64);
+    /// Sampling has ended.
+    fn finish(&mut self);
+}
+
+/// A recording that has ended.
+#[derive(Debug)]
+pub struct Finished {
+    /// Where it is.
+    pub path: PathBuf,
+    /// The file itself, whatever has happened to its name.
+    pub file: File,
+    /// The command's exit status, if it did not end because of `duration`.
+    pub status: Option<u8>,
+}
+
+struct Signals {
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+}
+
+impl Signals {
+    async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.interrupt.recv() => Signal::INT,
+            _ = self.terminate.recv() => Signal::TERM,
+        }
+    }
+}
+
+/// Why sampling stopped.
+enum Ending {
+    Exited,
+    TimeUp,
+    Signalled(Signal),
+}
+
+/// Records until the end.
+pub fn record(options: &Options, progress: &mut impl Progress) -> Result<Finished> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(run(options, progress))
+}
+
+async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished> {
+    let mut signals = Signals {
+        interrupt: unix::signal(SignalKind::interrupt())?,
+        terminate: unix::signal(SignalKind::terminate())?,
+    };
+    let snapshot_requests = unix::signal(SignalKind::user_defined1())?;
+    let output = match &options.output {
+        Some(path) => Output::replacing(path)?,
+        None => Output::beside_others(&with_suffix(Path::new("v8tap.v8tap"), &time_stamp()))?,
+    };
+    let writer = Writer::new(output.file().try_clone()?).context("cannot write the recording")?;
+    let (session, mut child, subject) = start(options)?;
+    let (file, path) = output.publish()?;
+    let until = options
+        .duration
+        .map_or_else(|| "until it exits or Ctrl-C".into(), |duration| format!("for {duration:?}"));
+    progress.tell(&format!("Sampling {} at {} Hz {until}", printable(&subject), options.frequency));
+
+    let now = Instant::now();
+    let mut recorder = Recorder {
+        session,
+        writer,
+        file,
+        path,
+        samples: 0,
+        flushed: now,
+        segment_started: now,
+        snapshots: JoinSet::new(),
+    };
+    let ending = recorder
+        .sample(options.duration, child.as_mut(), &mut signals, snapshot_requests, progress)
+        .await;
+    let Recorder { session, path, file, .. } = recorder;
+    // Unloading waits for the kernel's grace periods, which the report need not.
+    std::mem::forget(session);
+    progress.finish();
+    let ending = ending
+        .with_context(|| format!("recording stopped; {} holds what came before", path.display()))?;
+    let status = match child {
+        Some(child) => end_command(child, ending, &mut signals).await?,
+        None => None,
+    };
+    Ok(Finished { path, file, status })
+}
+
+fn start(options: &Options) -> Result<(Session, Option<Child>, String)> {
+    // Each of a target's threads takes a descriptor for each CPU.
+    let open_files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
+    match &options.subject {
+        Subject::Processes(pids) => {
+            let processes: Vec<_> =
+                pids.iter().map(|&pid| attach::find(pid)).collect::<Result<_>>()?;
+            let names: Vec<_> = processes
+                .iter()
+                .map(|process| format!("{} ({})", process.pid, process.name()))
+                .collect();
+            let mut session = Session::new(options.frequency)?;
+            session.attach(processes, options.timers)?;
+            Ok((session, None, names.join(", ")))
+        }
+        Subject::Command(arguments) => {
+            let mut session = Session::new(options.frequency)?;
+            let child = session.launch(options.timers, || command::spawn(arguments, open_files))?;
+            Ok((session, Some(child), arguments[0].display().to_string()))
+        }
+    }
+}
+
+/// Waits for the command, after asking it to stop if it has not. A further signal kills it.
+async fn end_command(
+    mut child: Child,
+    ending: Ending,
+    signals: &mut Signals,
+) -> Result<Option<u8>> {
+    match ending {
+        Ending::Exited => {}
+        Ending::TimeUp => command::pass_on(&child, Signal::TERM),
+        Ending::Signalled(signal) => command::pass_on(&child, signal),
+    }
+    loop {
+        tokio::select! {
+            status = child.wait() => return Ok((!matches!(ending, Ending::TimeUp)).then_some(command::exit_code(status?))),
+            _ = signals.next() => child.start_kill()?,
+        }
+    }
+}
+
+fn time_stamp() -> String {
+    jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S").to_string()
+}
+
+struct Recorder {
+    session: Session,
+    writer: Writer<File>,
+    file: File,
+    path: PathBuf,
+    samples: u64,
+    flushed: Instant,
+    segment_started: Instant,
+    snapshots: JoinSet<Result<PathBuf>>,
+}
+
+impl Recorder {
+    async fn sample(
+        &mut self,
+        duration: Option<Duration>,
+        mut child: Option<&mut Child>,
+        signals: &mut Signals,
+        mut snapshot_requests: unix::Signal,
+        progress: &mut impl Progress,
+    ) -> Result<Ending> {
+        let mut time_up = std::pin::pin!(tokio::time::sleep(duration.unwrap_or(Duration::MAX)));
+        let ending = loop {
+            tokio::select! {
+                () = self.session.wait() => self.session.drain(),
+                () = &mut time_up => break Ending::TimeUp,
+                signal = signals.next() => break Ending::Signalled(signal),
+                Some(_) = async { Some(child.as_mut()?.wait().await) } => break Ending::Exited,
+                _ = snapshot_requests.recv() => self.snapshot()?,
+                Some(written) = self.snapshots.join_next() => self.session.notices.push(describe_snapshot(written?)),
+            }
+            if child.is_none() && !self.session.has_targets() {
+                break Ending::Exited;
+            }
+            if self.flushed.elapsed() >= FLUSH_INTERVAL {
+                self.flush()?;
+                self.session.maintain()?;
+                progress.advance(self.samples);
+            }
+            self.session.notices.drain(..).for_each(|notice| progress.tell(&notice));
+        };
+        self.session.finish();
+        self.flush()?;
+        while let Some(written) = self.snapshots.join_next().await {
+            self.session.notices.push(describe_snapshot(written?));
+        }
+        self.session.notices.drain(..).for_each(|notice| progress.tell(&notice));
+        Ok(ending)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let profile = self.session.profile();
+        self.samples += profile.samples.len() as u64;
+        self.writer.append(profile).context("cannot write the recording")?;
+        self.flushed = Instant::now();
+        if profile.stacks.len() + profile.code.len() * 8 > SEGMENT_ROWS
+            || self.segment_started.elapsed() > SEGMENT_DURATION
+        {
+            self.session.start_segment();
+            self.writer.start_segment();
+            self.segment_started = self.flushed;
+        }
+        Ok(())
+    }
+
+    /// Copies the recording so far, on another thread.
+    fn snapshot(&mut self) -> Result<()> {
+        self.session.drain();
+        self.flush()?;
+        let path = with_suffix(&self.path, &format!("snapshot-{}", time_stamp()));
+        let (length, source) = (self.file.stream_position()?, reopen(&self.file)?);
+        self.snapshots.spawn_blocking(move || {
+            let output = Output::beside_others(&path)?;
+            io::copy(&mut source.take(length), &mut output.file())?;
+            Ok(output.publish()?.1)
+        });
+        Ok(())
+    }
+}
+
+/// The same file, with a position of its own.
+fn reopen(file: &File) -> io::Result<File> {
+    File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+fn describe_snapshot(written: Result<PathBuf>) -> String {
+    match written {
+        Ok(path) => format!("Wrote the snapshot {}", path.display()),
+        Err(error) => format!("No snapshot was written, but sampling goes on: {error:#}"),
+    }
+}

@@ -1,0 +1,94 @@
+//! One executable or library. Its tables are read when a sample first needs them.
+
+use std::cell::OnceCell;
+
+use v8tap_common::rule::Rule;
+use v8tap_common::tables::BLOCK_BITS;
+
+use super::Image;
+use super::debug_file::Candidate;
+use super::symbols::Symbols;
+use super::unwind::{Block, UnwindInfo};
+
+/// A mapped ELF file.
+#[derive(Debug)]
+pub struct ElfFile {
+    /// Unique among the files of one run, and never 0.
+    pub number: u32,
+    /// Its path, as the first process to map it saw it.
+    pub path: String,
+    /// Its contents. `None` if it could not be opened; then only its path is known.
+    pub image: Option<Image>,
+    debug_files: Vec<Candidate>,
+    symbols: OnceCell<Option<Symbols>>,
+    unwind: OnceCell<UnwindInfo>,
+}
+
+/// The native function around some address.
+#[derive(Debug)]
+pub struct NativeFunction {
+    /// Its demangled name, if the file has one for it.
+    pub name: Option<String>,
+    /// Its address in the file.
+    pub address: u64,
+    /// Its size; 0 if that is not known.
+    pub size: u32,
+    /// How far into it the address is.
+    pub offset: u32,
+}
+
+impl PartialEq for ElfFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl ElfFile {
+    pub(super) fn new(
+        number: u32,
+        path: String,
+        image: Option<Image>,
+        debug_files: Vec<Candidate>,
+    ) -> Self {
+        Self { number, path, image, debug_files, symbols: OnceCell::new(), unwind: OnceCell::new() }
+    }
+
+    /// The last part of its path.
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    fn unwind(&self) -> &UnwindInfo {
+        self.unwind
+            .get_or_init(|| self.image.as_ref().and_then(UnwindInfo::read).unwrap_or_default())
+    }
+
+    /// The unwind rules of the block with this number.
+    pub fn block(&self, number: u32) -> Block {
+        self.unwind().block(number, self.image.iter().flat_map(Image::code))
+    }
+
+    /// The unwind rule at a file offset.
+    pub fn rule(&self, offset: u64) -> Rule {
+        let rows = self.block((offset >> BLOCK_BITS) as u32);
+        rows[rows.partition_point(|&(start, _)| start <= offset as u16) - 1].1
+    }
+
+    /// The function at a file offset. In a stripped file, unwind information still gives its bounds.
+    pub fn function(&self, offset: u64) -> NativeFunction {
+        let address =
+            self.image.as_ref().and_then(|image| image.address_of(offset)).unwrap_or(offset);
+        let symbols = self.symbols.get_or_init(|| {
+            let image = self.image.as_ref()?;
+            let debug_file = self.debug_files.iter().find_map(|candidate| candidate.confirm(image));
+            Symbols::read(debug_file.as_ref().unwrap_or(image))
+        });
+        let bounds = || self.unwind().function_bounds(address);
+        let (name, (start, size)) =
+            match symbols.as_ref().and_then(|symbols| symbols.find(address, bounds)) {
+                Some(symbol) => (Some(symbol.name), (symbol.start, symbol.size)),
+                None => (None, bounds().unwrap_or((address, 0))),
+            };
+        NativeFunction { name, address: start, size, offset: (address - start) as u32 }
+    }
+}

@@ -1,0 +1,22 @@
+//! Native code: ELF files with their symbols and unwind rules, and the kernel's symbols. One file
+//! is shared by every process that maps it.
+
+mod cache;
+mod debug_file;
+mod elf;
+pub mod frameless;
+mod image;
+mod kernel;
+mod rules;
+mod symbols;
+mod unwind;
+
+use std::rc::Rc;
+
+pub use cache::FileCache;
+pub use elf::{ElfFile, NativeFunction};
+pub use image::Image;
+pub use kernel::KernelSymbols;
+
+/// A process's executable memory, with the ELF files behind it.
+pub type Libraries = crate::code_map::Mappings<Rc<ElfFile>>;

@@ -1,0 +1,158 @@
+//! One target: its identity, maps, threads and memory, and its files, opened safely.
+
+mod maps;
+mod memory;
+mod root;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use maps::{FileId, Mapping};
+pub use memory::Memory;
+use procfs::FromRead;
+use procfs::process::{Stat, Status};
+pub use root::Root;
+use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::time::{ClockId, clock_gettime};
+
+/// V8 opens its files as it starts, so they have low numbers; a server may have a million more.
+const DESCRIPTORS_SEARCHED: usize = 256;
+
+/// Reads a clock, in nanoseconds.
+pub fn nanoseconds(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The clock of samples and of V8's records.
+pub fn now() -> u64 {
+    nanoseconds(ClockId::Monotonic)
+}
+
+/// A process. It is held by descriptors, so a later one with the same pid is never read instead.
+#[derive(Debug)]
+pub struct Process {
+    /// Its pid, in the agent's namespace.
+    pub pid: u32,
+    /// When it started, in clock ticks since boot.
+    pub start: u64,
+    /// Its pid in its own namespace, which V8 puts in the names of its files.
+    pub own_pid: u32,
+    pidfd: OwnedFd,
+    directory: File,
+}
+
+/// A file that a process has open.
+#[derive(Debug)]
+pub struct OpenFile {
+    /// Its descriptor in that process.
+    pub descriptor: u32,
+    /// Its name, without the folder.
+    pub name: String,
+}
+
+impl Process {
+    /// Finds the process `pid`.
+    pub fn open(pid: u32) -> io::Result<Self> {
+        let raw = i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(rustix::io::Errno::SRCH)?;
+        let pidfd = pidfd_open(raw, PidfdFlags::empty())?;
+        let directory = File::open(format!("/proc/{pid}"))?;
+        let mut process = Self { pid, start: 0, own_pid: pid, pidfd, directory };
+        process.start = process.parse::<Stat>("stat")?.starttime;
+        let nested = process.parse::<Status>("status")?.nspid.unwrap_or_default();
+        process.own_pid = nested.last().map_or(pid, |&own| own as u32);
+        Ok(process)
+    }
+
+    fn path(&self, entry: &str) -> PathBuf {
+        format!("/proc/self/fd/{}/{entry}", self.directory.as_raw_fd()).into()
+    }
+
+    /// Names and paths in `/proc` are arbitrary bytes.
+    fn text(&self, entry: &str) -> io::Result<String> {
+        let mut bytes = Vec::with_capacity(16 << 10);
+        File::open(self.path(entry))?.read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn parse<T: FromRead>(&self, entry: &str) -> io::Result<T> {
+        T::from_read(self.text(entry)?.as_bytes()).map_err(io::Error::other)
+    }
+
+    /// The numbers in one of its folders, in order.
+    fn numbers(&self, folder: &str) -> io::Result<impl Iterator<Item = u32>> {
+        Ok(fs::read_dir(self.path(folder))?
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()))
+    }
+
+    /// A descriptor that becomes readable when the process exits.
+    pub fn exit_descriptor(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+
+    /// Its name, or that of its main thread.
+    pub fn name(&self) -> String {
+        self.text("comm").unwrap_or_default().trim_end().into()
+    }
+
+    /// How long ago it started.
+    pub fn age(&self) -> Duration {
+        let started = self.start * (1_000_000_000 / procfs::ticks_per_second());
+        Duration::from_nanos(nanoseconds(ClockId::Boottime).saturating_sub(started))
+    }
+
+    /// Its threads; none once it has exited.
+    pub fn threads(&self) -> Vec<u32> {
+        self.numbers("task").map(Iterator::collect).unwrap_or_default()
+    }
+
+    /// Its memory, until its next exec.
+    pub fn memory(&self) -> io::Result<Memory> {
+        File::open(self.path("mem")).map(Memory::new)
+    }
+
+    /// Its root folder and its user, as they are now.
+    pub fn root(&self) -> io::Result<Root> {
+        Root::new(&self.path("root"), &self.parse("status")?)
+    }
+
+    /// The first files that it has open.
+    pub fn open_files(&self) -> Vec<OpenFile> {
+        let named = |descriptor| {
+            let link = fs::read_link(self.path(&format!("fd/{descriptor}"))).ok()?;
+            let name = link.file_name()?.to_str()?;
+            Some(OpenFile { descriptor, name: maps::without_deleted_mark(name).into() })
+        };
+        self.numbers("fd")
+            .into_iter()
+            .flatten()
+            .take(DESCRIPTORS_SEARCHED)
+            .filter_map(named)
+            .collect()
+    }
+
+    /// Opens the regular file that it has open for reading as `descriptor`.
+    pub fn reopen(&self, descriptor: u32) -> io::Result<File> {
+        // Checking the target's own descriptor, once it is ours, leaves it no moment to swap files.
+        let theirs = rustix::process::pidfd_getfd(
+            &self.pidfd,
+            descriptor as i32,
+            rustix::process::PidfdGetfdFlags::empty(),
+        )?;
+        let flags = fcntl_getfl(&theirs)?;
+        if flags.intersects(OFlags::WRONLY | OFlags::PATH) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        // The offset is shared with the target, so this file is only ever read with `pread`.
+        regular(theirs.into())
+    }
+}
+
+/// Refuses devices, pipes and folders.
+fn regular(file: File) -> io::Result<File> {
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+}

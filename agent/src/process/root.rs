@@ -1,0 +1,77 @@
+//! Opens the paths that a target names: inside its root, and only if its own user could.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use procfs::process::Status;
+use rustix::fs::{Gid, Mode, OFlags, ResolveFlags, Uid, openat2};
+use rustix::thread;
+
+use super::regular;
+
+/// A target's root folder and credentials.
+#[derive(Debug)]
+pub struct Root {
+    directory: OwnedFd,
+    user: Uid,
+    group: Gid,
+    groups: Vec<Gid>,
+}
+
+impl Root {
+    pub(super) fn new(path: &Path, status: &Status) -> io::Result<Self> {
+        Ok(Self {
+            directory: rustix::fs::open(
+                path,
+                OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC,
+                Mode::empty(),
+            )?,
+            user: Uid::from_raw(status.fuid),
+            group: Gid::from_raw(status.fgid),
+            groups: status.groups.iter().map(|&group| Gid::from_raw(group as u32)).collect(),
+        })
+    }
+
+    /// Whether the target's user owns `file`.
+    pub fn owns(&self, file: &File) -> bool {
+        file.metadata().is_ok_and(|metadata| metadata.uid() == self.user.as_raw())
+    }
+
+    /// Opens the regular file at `path` for reading.
+    pub fn open(&self, path: &str) -> io::Result<File> {
+        // Most paths that are tried do not exist, which needs no change of user to find out.
+        self.resolve(path, OFlags::PATH)?;
+        // Credentials belong to a thread, so one that ends afterwards has none to restore.
+        std::thread::scope(|scope| scope.spawn(|| self.open_as_user(path)).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    fn open_as_user(&self, path: &str) -> io::Result<File> {
+        // The real and saved ids stay, so the target's user cannot signal this thread.
+        let became_user = thread::set_thread_groups(&self.groups)
+            .and_then(|()| thread::set_thread_res_gid(None, self.group, None))
+            .and_then(|()| thread::set_thread_res_uid(None, self.user, None))
+            .is_ok();
+        let mut capabilities = thread::capabilities(None)?;
+        capabilities.effective = thread::CapabilitySet::empty();
+        thread::set_capabilities(None, capabilities)?;
+
+        let file = regular(
+            self.resolve(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?.into(),
+        )?;
+        let public = file.metadata()?.mode() & 0o004 != 0;
+        if became_user || public || self.owns(&file) {
+            Ok(file)
+        } else {
+            Err(io::ErrorKind::PermissionDenied.into())
+        }
+    }
+
+    fn resolve(&self, path: &str, flags: OFlags) -> io::Result<OwnedFd> {
+        let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        Ok(openat2(&self.directory, path, flags | OFlags::CLOEXEC, Mode::empty(), confined)?)
+    }
+}

@@ -1,0 +1,97 @@
+//! Interned functions, code, frames and stacks, the samples over them, and views of those. No I/O.
+
+mod call_tree;
+mod model;
+mod table;
+mod text;
+mod views;
+
+pub use call_tree::{CallTree, Focus, Label};
+pub use model::{
+    Anchor, Blob, Code, Counters, Event, Frame, Function, Kind, Library, Position, Sample, Stack,
+    Thread, Tier, VmState,
+};
+pub use table::{Id, Table};
+pub use text::printable;
+pub use views::{FlatRow, TreeRow};
+
+/// Samples, and everything that they refer to.
+#[derive(Debug, Default, PartialEq)]
+pub struct Profile {
+    /// What the machine code runs on: `x86_64` or `aarch64`.
+    pub architecture: String,
+    /// The files that native code came from.
+    pub libraries: Table<Library>,
+    /// Functions, each once across its tiers.
+    pub functions: Table<Function>,
+    /// Machine code, each distinct run of bytes once.
+    pub blobs: Table<Blob>,
+    /// The compiled versions of the functions.
+    pub code: Table<Code>,
+    /// Places in that code.
+    pub frames: Table<Frame>,
+    /// Stacks. A stack's caller always has a lower id.
+    pub stacks: Table<Stack>,
+    /// Threads.
+    pub threads: Table<Thread>,
+    /// What was sampled.
+    pub events: Table<Event>,
+    /// The samples, in time order.
+    pub samples: Vec<Sample>,
+    /// Readings of the wall clock, in time order.
+    pub anchors: Vec<Anchor>,
+    /// What went missing.
+    pub counters: Counters,
+}
+
+impl Profile {
+    /// The frames of `stack`, leaf first.
+    pub fn frames_of(&self, stack: Id<Stack>) -> impl Iterator<Item = Id<Frame>> {
+        std::iter::successors(Some(stack), |&stack| self.stacks[stack].caller)
+            .map(|stack| self.stacks[stack].frame)
+    }
+
+    /// The function of a stack's leaf.
+    pub fn leaf_function(&self, stack: Id<Stack>) -> Id<Function> {
+        self.frames[self.stacks[stack].frame].function
+    }
+
+    /// For each stack, by index, `fold` of its caller's value and itself.
+    pub fn fold_stacks<T: Copy>(&self, root: T, mut fold: impl FnMut(T, Id<Stack>) -> T) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.stacks.len());
+        for (id, stack) in self.stacks.iter() {
+            values.push(fold(stack.caller.map_or(root, |caller| values[caller.index()]), id));
+        }
+        values
+    }
+
+    /// Nanoseconds since the Unix epoch at the monotonic `time`.
+    pub fn wall_time(&self, time: u64) -> i64 {
+        let after = self.anchors.partition_point(|anchor| anchor.monotonic <= time);
+        let offset = self.anchors.get(after.saturating_sub(1)).map_or(0, Anchor::offset);
+        offset.wrapping_add_unsigned(time)
+    }
+
+    /// Takes the frames of some functions out of every stack, so that their time goes to their
+    /// callers. A sample that has no frame left is dropped.
+    pub fn skip_functions(&mut self, skipped: impl Fn(&Function) -> bool) {
+        let skipped: Vec<bool> =
+            self.functions.iter().map(|(_, function)| skipped(function)).collect();
+        let mut stacks = Table::default();
+        let shortened = self.fold_stacks(None, |caller, stack| {
+            let frame = self.stacks[stack].frame;
+            if skipped[self.leaf_function(stack).index()] {
+                caller
+            } else {
+                Some(stacks.intern(Stack { caller, frame }))
+            }
+        });
+        self.stacks = stacks;
+        self.samples.retain_mut(|sample| {
+            shortened[sample.stack.index()].map(|stack| sample.stack = stack).is_some()
+        });
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,44 @@
+//! How a function is written for people. Its text comes from the target, which is not trusted.
+
+use std::borrow::Cow;
+
+use super::{Function, Kind};
+
+/// `text` with every character escaped that could move a cursor, end a line, reorder what is shown
+/// or be refused in XML.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unsafe_char = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(unsafe_char) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if unsafe_char(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+impl Function {
+    /// Where it is: a script and line, a library's file name, or what sort of code it is.
+    pub fn place(&self) -> String {
+        let file = self.file.as_deref().unwrap_or_default();
+        match (self.kind, self.position) {
+            (Kind::Js, Some(position)) => format!("{file}:{}", position.line),
+            (Kind::Js, None) => file.into(),
+            (Kind::Native, _) => {
+                format!("[{}]", file.rsplit('/').next().unwrap_or(file).trim_matches(['[', ']']))
+            }
+            (Kind::Wasm, _) => "[wasm]".into(),
+            (Kind::Regexp, _) => "[regexp]".into(),
+            (Kind::Builtin, _) => "[builtin]".into(),
+            (Kind::Kernel, _) => "[kernel]".into(),
+            (Kind::Unknown, _) => String::new(),
+        }
+    }
+
+    /// Its name and place, on one printable line.
+    pub fn title(&self) -> String {
+        printable(format!("{} {}", self.name, self.place()).trim_end()).into_owned()
+    }
+}

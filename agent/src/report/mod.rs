@@ -1,0 +1,88 @@
+//! Writes the views of a profile, as text or as JSON.
+
+mod rows;
+mod summary;
+mod summary_text;
+
+use std::io::{self, Write};
+
+use crate::profile::{CallTree, Focus, Profile};
+
+/// A way of looking at a profile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum View {
+    /// Time by kind of code, thread and tier, and the hottest functions
+    #[default]
+    Summary,
+    /// Each function's own and total samples
+    Flat,
+    /// From the roots to what they call
+    TopDown,
+    /// From the hottest functions to their callers
+    BottomUp,
+    /// The native functions that JS calls
+    CEntries,
+}
+
+/// What to report.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct Report {
+    /// The view to show
+    #[arg(long, value_enum, default_value_t)]
+    pub view: View,
+    /// Write JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Leave out rows below this share of the samples [default: 0.5, or 0 with --json]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    pub min_percent: Option<f64>,
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or("expected a number from 0 to 100")
+}
+
+impl Report {
+    /// Writes the report on `profile`.
+    pub fn write(self, profile: &Profile, focus: &Focus, out: &mut impl Write) -> io::Result<()> {
+        let percent = self.min_percent.unwrap_or(if self.json { 0.0 } else { 0.5 });
+        let least = (profile.samples.len() as f64 * percent / 100.0).ceil() as u64;
+        let rows = match self.view {
+            View::Summary => {
+                let summary = summary::Summary::new(profile, focus);
+                return if self.json {
+                    write_json(&summary, out)
+                } else {
+                    summary_text::write(&summary, out)
+                };
+            }
+            View::Flat => rows::flat(profile, CallTree::of_callees(profile, focus).flat(), least),
+            View::CEntries => rows::flat(profile, profile.c_entries(), least),
+            View::TopDown => {
+                rows::tree(profile, CallTree::of_callees(profile, focus).top_down(least))
+            }
+            View::BottomUp => {
+                rows::tree(profile, CallTree::of_callers(profile, focus).bottom_up(least))
+            }
+        };
+        let table = rows::Table {
+            samples: profile.samples.len() as u64,
+            lost: profile.counters.lost,
+            rows,
+        };
+        if self.json { write_json(&table, out) } else { table.write_text(self.view, percent, out) }
+    }
+}
+
+fn write_json(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+/// `part` of `whole`, six characters wide.
+fn percent(part: u64, whole: u64) -> String {
+    format!("{:5.1}%", part as f64 * 100.0 / whole.max(1) as f64)
+}

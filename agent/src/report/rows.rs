@@ -1,0 +1,128 @@
+//! The views that are rows of functions.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::{View, percent};
+use crate::profile::{FlatRow, Kind, Label, Profile, TreeRow};
+
+/// Deeper rows are numbered rather than indented further, which keeps a deep tree's text linear.
+const MAX_INDENT: usize = 40;
+
+#[derive(Serialize)]
+pub(super) struct Row<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    depth: Option<usize>,
+    name: &'a str,
+    kind: Kind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function_line: Option<u32>,
+    #[serde(rename = "self")]
+    self_samples: u64,
+    total: u64,
+    #[serde(skip)]
+    source: (&'a Profile, Label),
+}
+
+#[derive(Serialize)]
+pub(super) struct Table<'a> {
+    pub samples: u64,
+    pub lost: u64,
+    pub rows: Vec<Row<'a>>,
+}
+
+impl<'a> Row<'a> {
+    fn new(
+        profile: &'a Profile,
+        label: Label,
+        depth: Option<usize>,
+        self_samples: u64,
+        total: u64,
+    ) -> Self {
+        let function = label.function(profile);
+        Self {
+            depth,
+            name: function.map_or(Label::CUT, |function| &function.name),
+            kind: function.map_or(Kind::Unknown, |function| function.kind),
+            file: function.and_then(|function| function.file.as_deref()),
+            function_line: function.and_then(|function| Some(function.position?.line)),
+            self_samples,
+            total,
+            source: (profile, label),
+        }
+    }
+
+    fn title(&self) -> String {
+        self.source.1.title(self.source.0)
+    }
+}
+
+pub(super) fn flat(
+    profile: &Profile,
+    rows: impl IntoIterator<Item = FlatRow>,
+    least: u64,
+) -> Vec<Row<'_>> {
+    let rows = rows.into_iter().filter(|row| row.total >= least);
+    rows.map(|row| {
+        Row::new(profile, Label::Function(row.function), None, row.self_samples, row.total)
+    })
+    .collect()
+}
+
+pub(super) fn tree(profile: &Profile, rows: Vec<TreeRow>) -> Vec<Row<'_>> {
+    rows.into_iter()
+        .map(|row| Row::new(profile, row.label, Some(row.depth), row.self_samples, row.total))
+        .collect()
+}
+
+pub(super) fn write_flat(rows: &[Row], samples: u64, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "    self   total  samples  function")?;
+    rows.iter().try_for_each(|row| {
+        let (own, total) = (percent(row.self_samples, samples), percent(row.total, samples));
+        writeln!(out, "  {own}  {total}  {:7}  {}", row.self_samples, row.title())
+    })
+}
+
+impl Table<'_> {
+    pub fn write_text(&self, view: View, min_percent: f64, out: &mut impl Write) -> io::Result<()> {
+        write!(out, "{} samples, {} lost.", self.samples, self.lost)?;
+        if min_percent > 0.0 {
+            write!(out, " Rows under {min_percent}% are left out (--min-percent).")?;
+        }
+        writeln!(out, "\n")?;
+        match view {
+            View::Flat => write_flat(&self.rows, self.samples, out),
+            View::BottomUp => self.write_tree("function, then its callers", false, out),
+            View::TopDown => self.write_tree("function, then its callees", true, out),
+            View::Summary | View::CEntries => {
+                self.write_tree("native function called from JS", true, out)
+            }
+        }
+    }
+
+    fn write_tree(&self, heading: &str, show_own: bool, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "   total {}  samples  {heading}", if show_own { "   self" } else { "" })?;
+        for row in &self.rows {
+            let own = if show_own {
+                format!(" {}", percent(row.self_samples, self.samples))
+            } else {
+                String::new()
+            };
+            let depth = row.depth.unwrap_or(0);
+            let number = if depth > MAX_INDENT { format!("{depth}: ") } else { String::new() };
+            let indent = depth.min(MAX_INDENT) * 2;
+            writeln!(
+                out,
+                "  {} {own}  {:7}  {:indent$}{number}{}",
+                percent(row.total, self.samples),
+                row.total,
+                "",
+                row.title()
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! The figures of the summary.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::rows::{self, Row};
+use crate::profile::{CallTree, Counters, Event, Focus, Kind, Profile, Sample, Tier, VmState};
+
+const HOTTEST: usize = 15;
+
+/// What a sample's time went to.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Activity {
+    Js,
+    Native,
+    Gc,
+    Compiler,
+    Kernel,
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub(super) struct ThreadRow<'a> {
+    pub pid: u32,
+    pub tid: u32,
+    pub name: &'a str,
+    pub samples: u64,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Summary<'a> {
+    pub samples: u64,
+    #[serde(flatten)]
+    pub counters: Counters,
+    /// Samples whose walk did not reach the thread's first frame.
+    pub cut: u64,
+    /// Samples with a frame that has no name.
+    pub unnamed: u64,
+    pub frames: u64,
+    pub js_frames: u64,
+    pub unnamed_frames: u64,
+    pub duration_ns: u64,
+    pub cpu_ns: u64,
+    pub time: BTreeMap<Activity, u64>,
+    /// The samples of `Activity::Js`, by the tier of the innermost function.
+    pub tiers: BTreeMap<Tier, u64>,
+    pub threads: Vec<ThreadRow<'a>>,
+    pub hottest: Vec<Row<'a>>,
+    /// By samples in a JS function or in the builtins and native code that it calls.
+    pub hottest_js: Vec<Row<'a>>,
+}
+
+/// What a stack holds.
+#[derive(Clone, Copy, Default)]
+struct Contents {
+    frames: u32,
+    js_frames: u32,
+    unnamed_frames: u32,
+    tier: Option<Tier>,
+}
+
+impl<'a> Summary<'a> {
+    pub fn new(profile: &'a Profile, focus: &Focus) -> Self {
+        let contents = profile.fold_stacks(Contents::default(), |below, stack| {
+            let frame = &profile.frames[profile.stacks[stack].frame];
+            let kind = profile.functions[frame.function].kind;
+            Contents {
+                frames: below.frames + 1,
+                js_frames: below.js_frames + u32::from(kind == Kind::Js),
+                unnamed_frames: below.unnamed_frames + u32::from(kind == Kind::Unknown),
+                tier: frame
+                    .code
+                    .and_then(|code| profile.code[code].tier)
+                    .or(below.tier.filter(|_| kind != Kind::Unknown)),
+            }
+        });
+        let mut summary = Self { counters: profile.counters, ..Self::default() };
+        let mut threads = HashMap::default();
+        for sample in &profile.samples {
+            let (contents, activity) = (contents[sample.stack.index()], activity(profile, sample));
+            summary.samples += 1;
+            summary.cut += u64::from(!sample.complete);
+            summary.unnamed += u64::from(contents.unnamed_frames > 0);
+            summary.frames += u64::from(contents.frames);
+            summary.js_frames += u64::from(contents.js_frames);
+            summary.unnamed_frames += u64::from(contents.unnamed_frames);
+            if profile.events[sample.event].0 == Event::CPU {
+                summary.cpu_ns = summary.cpu_ns.saturating_add(sample.weight);
+            }
+            *summary.time.entry(activity).or_default() += 1;
+            if let Some(tier) = contents.tier.filter(|_| activity == Activity::Js) {
+                *summary.tiers.entry(tier).or_default() += 1;
+            }
+            // A thread goes by the name that it had last.
+            let thread = &profile.threads[sample.thread];
+            let new = ThreadRow { pid: thread.pid, tid: thread.tid, name: "", samples: 0 };
+            let row = threads.entry((thread.pid, thread.process_start, thread.tid)).or_insert(new);
+            (row.name, row.samples) = (&thread.name, row.samples + 1);
+        }
+        summary.duration_ns =
+            profile.samples.last().map_or(0, |last| last.time - profile.samples[0].time);
+        summary.threads = threads.into_values().collect();
+        summary.threads.sort_by_key(|thread| (Reverse(thread.samples), thread.pid, thread.tid));
+
+        let tree = CallTree::of_callees(profile, focus);
+        let hottest = |tree: &CallTree| {
+            rows::flat(
+                profile,
+                tree.flat().into_iter().take(HOTTEST).filter(|row| row.self_samples > 0),
+                0,
+            )
+        };
+        summary.hottest = hottest(&tree);
+        summary.hottest_js = hottest(&tree.keeping(|function| {
+            matches!(
+                profile.functions[function].kind,
+                Kind::Js | Kind::Wasm | Kind::Regexp | Kind::Unknown
+            )
+        }));
+        summary
+    }
+}
+
+fn activity(profile: &Profile, sample: &Sample) -> Activity {
+    match (profile.functions[profile.leaf_function(sample.stack)].kind, sample.state) {
+        (Kind::Kernel, _) => Activity::Kernel,
+        (Kind::Unknown, _) => Activity::Unknown,
+        (_, VmState::Js) => Activity::Js,
+        (_, VmState::Gc) => Activity::Gc,
+        (_, VmState::Parser | VmState::BytecodeCompiler | VmState::Compiler) => Activity::Compiler,
+        (_, VmState::Other) => Activity::Native,
+    }
+}

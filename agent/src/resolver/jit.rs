@@ -1,0 +1,155 @@
+//! Keeps a code map for each of a process's sources, and names frames from them.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use v8tap_common::frame::Bytecode;
+
+use super::Named;
+use crate::code_map::{CodeMap, Found};
+use crate::profile::{Blob, Code, Counters, Frame, Id, Profile, Tier};
+use crate::v8::{CodeEvent, CodeSource, Record, Runtime, SourceKind};
+
+/// The sources of one process, the most trusted first.
+#[derive(Default)]
+pub struct JitCode {
+    sources: Vec<Followed>,
+    segment: u64,
+}
+
+struct Followed {
+    kind: SourceKind,
+    source: Box<dyn CodeSource>,
+    map: CodeMap<Record>,
+    /// The code that has been sampled in this segment, by start and record.
+    described: HashMap<(u64, Record), Option<Id<Code>>>,
+}
+
+impl JitCode {
+    /// Follows one more source.
+    pub fn add(&mut self, kind: SourceKind, mut source: Box<dyn CodeSource>) {
+        source.observe();
+        self.sources.push(Followed {
+            kind,
+            source,
+            map: CodeMap::default(),
+            described: HashMap::default(),
+        });
+        self.sources.sort_by_key(|followed| followed.kind);
+    }
+
+    /// The kinds of source that it follows.
+    pub fn kinds(&self) -> impl Iterator<Item = SourceKind> {
+        self.sources.iter().map(|followed| followed.kind)
+    }
+
+    /// Notes how far each source has grown, and returns whether any has.
+    pub fn observe(&mut self) -> bool {
+        self.sources.iter_mut().fold(false, |grew, followed| followed.source.observe() | grew)
+    }
+
+    /// The time before which every source has been observed.
+    pub fn horizon(&self) -> u64 {
+        self.sources.iter().map(|followed| followed.source.horizon()).min().unwrap_or(u64::MAX)
+    }
+
+    /// Applies the events up to `time`.
+    pub fn catch_up(&mut self, time: u64, counters: &mut Counters) {
+        for Followed { source, map, .. } in &mut self.sources {
+            while let Some(event) = source.next_event(time) {
+                match event {
+                    CodeEvent::Load { range, record, born } => map.add(range, record, born),
+                    CodeEvent::Move { from, to, born } => {
+                        counters.unknown_moves += u64::from(!map.move_code(from, to, born))
+                    }
+                    CodeEvent::Damage => counters.damaged_records += 1,
+                }
+            }
+        }
+    }
+
+    pub(super) fn advance(&mut self, time: u64, segment: u64, counters: &mut Counters) {
+        if std::mem::replace(&mut self.segment, segment) != segment {
+            self.sources.iter_mut().for_each(|followed| followed.described.clear());
+        }
+        self.catch_up(time, counters);
+    }
+
+    pub(super) fn removals(&self) -> u64 {
+        self.sources.iter().map(|followed| followed.map.removals()).sum()
+    }
+}
+
+impl Followed {
+    fn describe(
+        &mut self,
+        profile: &mut Profile,
+        range: &Range<u64>,
+        record: Record,
+    ) -> Option<Id<Code>> {
+        *self.described.entry((range.start, record)).or_insert_with(|| {
+            let description = self.source.describe(record)?;
+            Some(profile.code.intern(Code {
+                function: profile.functions.intern(description.function),
+                tier: description.tier,
+                library: None,
+                address: range.start,
+                size: (range.end - range.start) as u32,
+                machine_code:
+                    description.machine_code.map(|bytes| profile.blobs.intern(Blob(bytes))),
+                positions: description.positions,
+            }))
+        })
+    }
+}
+
+/// A process's dynamic code at one time.
+pub(super) struct Lookup<'a> {
+    pub jit: &'a mut JitCode,
+    pub time: u64,
+    pub runtime: &'a Runtime,
+}
+
+impl Lookup<'_> {
+    /// The frame at `address` in machine code.
+    pub fn code(&mut self, profile: &mut Profile, address: u64) -> Option<Named> {
+        self.jit.sources.iter_mut().find_map(|followed| {
+            let Found { range, code: &record } = followed.map.find(address, self.time)?;
+            let code = followed.describe(profile, &range, record)?;
+            Some(frame_in(profile, code, address - range.start))
+        })
+    }
+
+    /// The interpreted frame that runs `bytecode`. The collector moves bytecode without a word to
+    /// the perf map, so an entry counts only if both its start and its size match.
+    pub fn bytecode(&mut self, profile: &mut Profile, bytecode: Bytecode) -> Option<Named> {
+        let header = &self.runtime.bytecode_header;
+        let starts = bytecode.array.checked_add(*header.start())?
+            ..=bytecode.array.checked_add(*header.end())?;
+        let running = bytecode.array.wrapping_add(1 + u64::from(bytecode.offset));
+        self.jit.sources.iter_mut().find_map(|followed| {
+            let (range, record) = {
+                // On entry, the offset is -1.
+                let mut matches = followed.map.starting_in(starts.clone(), self.time).filter(
+                    |Found { range, .. }| {
+                        range.end - range.start == u64::from(bytecode.length)
+                            && (range.start - 1..range.end).contains(&running)
+                    },
+                );
+                let Found { range, code } = matches.next().filter(|_| matches.next().is_none())?;
+                (range, *code)
+            };
+            let code = followed.describe(profile, &range, record)?;
+            (profile.code[code].tier == Some(Tier::Ignition))
+                .then(|| frame_in(profile, code, running.saturating_sub(range.start)))
+        })
+    }
+}
+
+fn frame_in(profile: &mut Profile, id: Id<Code>, offset: u64) -> Named {
+    let (code, offset) = (&profile.code[id], offset as u32);
+    let before = &code.positions[..code.positions.partition_point(|&(start, _)| start <= offset)];
+    let position = before.last().and_then(|&(_, position)| position);
+    let frame = Frame { code: Some(id), offset, position, ..Frame::of(code.function) };
+    Named::new(profile, frame)
+}

@@ -1,0 +1,86 @@
+//! Opens perf events.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+
+/// What an event watches.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Scope {
+    /// Whatever runs.
+    Everything,
+    /// A thread, and the threads that it starts.
+    Thread(u32),
+    /// The programs that the calling thread starts, from their exec on, and their descendants.
+    Children,
+}
+
+pub(super) fn online_cpus() -> Result<Vec<u32>> {
+    aya::util::online_cpus().map_err(|(_, error)| error).context("cannot list the CPUs")
+}
+
+/// A software event of the kind `config`.
+pub(super) fn software(config: u32) -> perf_event_attr {
+    let mut attributes = perf_event_attr::default();
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
+    attributes.config = config.into();
+    attributes
+}
+
+/// Opens an event on one CPU, or on any. `None` if the thread has exited.
+pub(super) fn open(
+    mut attributes: perf_event_attr,
+    scope: Scope,
+    cpu: Option<u32>,
+) -> Result<Option<OwnedFd>> {
+    let pid = match scope {
+        Scope::Everything => -1,
+        Scope::Thread(thread) => {
+            attributes.set_inherit(1);
+            attributes.set_inherit_thread(1);
+            thread as i32
+        }
+        Scope::Children => {
+            attributes.set_inherit(1);
+            attributes.set_disabled(1);
+            attributes.set_enable_on_exec(1);
+            0
+        }
+    };
+    let (cpu, flags) = (cpu.map_or(-1, |cpu| cpu as i32), sys::PERF_FLAG_FD_CLOEXEC.into());
+    // SAFETY: `attributes` is initialized, and states its own size.
+    match checked(unsafe { perf_event_open_sys::perf_event_open(&raw mut attributes, pid, cpu, -1, flags) }) {
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        Ok(descriptor) => Ok(Some(unsafe { OwnedFd::from_raw_fd(descriptor) })),
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+        Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+            Err(error).context("watching a target takes a descriptor for each thread and CPU: raise `ulimit -Hn`")
+        }
+        Err(error) => Err(error).context("cannot open a perf event (seccomp, or kernel.perf_event_paranoid above 2, may forbid it)"),
+    }
+}
+
+/// Runs `program` whenever `event` fires.
+pub(super) fn attach_program(event: &OwnedFd, program: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the call takes two descriptors, which are open.
+    checked(unsafe {
+        perf_event_open_sys::ioctls::SET_BPF(event.as_raw_fd(), program.as_raw_fd() as u32)
+    })
+    .map(drop)
+}
+
+/// Sends the records of `event` to the buffer of `owner`.
+pub(super) fn share_buffer(event: &OwnedFd, owner: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the call takes two descriptors, which are open.
+    checked(unsafe {
+        perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd())
+    })
+    .map(drop)
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}

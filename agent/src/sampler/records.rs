@@ -1,0 +1,88 @@
+//! Reads the program's ring buffer, and joins each sample with the stack copy sent before it.
+
+use std::os::fd::{AsRawFd, RawFd};
+
+use aya::maps::{MapData, RingBuf};
+use foldhash::HashMap;
+use v8tap_common::frame::RawFrame;
+use v8tap_common::record::{Handover, SampleHeader, StackPage, end, kind};
+use v8tap_common::walk::Cursor;
+use zerocopy::FromBytes;
+
+use super::{Event, EventKind};
+
+/// A sample as the kernel took it.
+#[derive(Debug)]
+pub struct RawSample {
+    /// Its fixed part.
+    pub header: SampleHeader,
+    /// Kernel addresses, leaf first.
+    pub kernel: Vec<u64>,
+    /// The user frames walked so far, leaf first.
+    pub user: Vec<RawFrame>,
+    /// What is needed to walk the rest, if the kernel could not.
+    pub(super) copy: Option<StackCopy>,
+}
+
+#[derive(Debug)]
+pub(super) struct StackCopy {
+    pub cursor: Cursor,
+    /// The address and the words of each page, in order.
+    pub pages: Vec<(u64, Vec<u64>)>,
+}
+
+pub(super) struct Records {
+    ring: RingBuf<MapData>,
+    /// The copy that each CPU is sending.
+    copies: HashMap<u32, StackCopy>,
+}
+
+impl Records {
+    pub fn new(ring: RingBuf<MapData>) -> Self {
+        Self { ring, copies: HashMap::default() }
+    }
+
+    pub fn drain(&mut self, events: &mut Vec<Event>) {
+        while let Some(record) = self.ring.next() {
+            events.extend(read(&record, &mut self.copies));
+        }
+    }
+}
+
+fn read(record: &[u8], copies: &mut HashMap<u32, StackCopy>) -> Option<Event> {
+    match u32::read_from_prefix(record).ok()?.0 {
+        kind::HANDOVER => {
+            let Handover { cpu, cursor, .. } = Handover::read_from_bytes(record).ok()?;
+            copies.insert(cpu, StackCopy { cursor, pages: Vec::new() });
+            None
+        }
+        kind::STACK_PAGE => {
+            let page = StackPage::ref_from_bytes(record).ok()?;
+            copies.get_mut(&page.cpu)?.pages.push((page.address, page.words.into()));
+            None
+        }
+        kind::SAMPLE => {
+            let (header, rest) = SampleHeader::read_from_prefix(record).ok()?;
+            let (kernel, user) = <[u64]>::ref_from_bytes(rest)
+                .ok()?
+                .split_at_checked(header.kernel_frames as usize)?;
+            let mut frames = Vec::with_capacity(user.len() + 1);
+            let mut words = user.iter().copied();
+            frames.extend(std::iter::from_fn(|| RawFrame::decode(&mut words)));
+            let copy = copies.remove(&header.cpu).filter(|_| header.end == end::HANDED_OVER);
+            let sample = RawSample { header, kernel: kernel.into(), user: frames, copy };
+            Some(Event {
+                time: header.time,
+                pid: header.pid,
+                kind: EventKind::Sample(Box::new(sample)),
+            })
+        }
+        _ => None,
+    }
+}
+
+impl AsRawFd for Records {
+    fn as_raw_fd(&self) -> RawFd {
+        self.ring.as_raw_fd()
+    }
+}
