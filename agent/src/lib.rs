@@ -28,3 +28,15 @@ pub mod export;
 pub mod report;
 
 pub mod cli;
+
+/// Property tests are quick, and the same in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config {
+        cases: 200,
+        rng_seed: RngSeed::Fixed(8),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

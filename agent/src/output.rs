@@ -90,7 +90,7 @@ impl Output {
             match published {
                 Ok(file) => return Ok((file, name)),
                 Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists && !replace => {
-                    file = failure.file
+                    file = failure.file;
                 }
                 Err(failure) => {
                     return Err(failure.error)

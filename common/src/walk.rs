@@ -15,6 +15,8 @@ const BYTECODE_OFFSET: u64 = 40;
 const BYTECODE_LENGTH: u64 = 8;
 /// No real function's bytecode is this long; a larger number is something else.
 const MAX_BYTECODE_OFFSET: u32 = 1 << 27;
+/// A register further than this above the stack pointer is not a frame's address.
+const MAX_ASSEMBLY_FRAME: u64 = 8 << 10;
 
 /// A stopped thread, as the walker sees it.
 pub trait Thread {
@@ -48,6 +50,8 @@ impl Cursor {
     const INTERRUPTED: u64 = 1 << 1;
     /// `sp` is only a lower bound.
     const SP_UNKNOWN: u64 = 1 << 2;
+    /// The frame called the leaf, which may have left its registers alone.
+    const LEAFS_CALLER: u64 = 1 << 3;
 
     /// The start of a walk.
     #[inline(always)]
@@ -142,11 +146,18 @@ fn follow_rule(
 ) -> Option<Cursor> {
     let slot = |from: u64, words: i16| from.wrapping_add_signed(i64::from(words) * 8);
     let at_leaf = cursor.is(Cursor::LEAF);
-    // Above the leaf, only the stack and frame pointers are known.
+    // Above the leaf, only the stack and frame pointers are known. But assembly that keeps its frame
+    // address in another register, as OpenSSL's does, calls only helpers that leave it there.
     let base = match rule.base {
         register if register == arch.sp => cursor.sp,
         register if register == arch.fp => cursor.fp,
         register if at_leaf => thread.register(register),
+        register
+            if cursor.is(Cursor::LEAFS_CALLER)
+                && thread.register(register).wrapping_sub(cursor.sp) < MAX_ASSEMBLY_FRAME =>
+        {
+            thread.register(register)
+        }
         _ => return follow_frame_pointer(arch, thread, cursor),
     };
     let mut cfa = base.wrapping_add_signed(rule.offset.into());
@@ -177,7 +188,9 @@ fn follow_rule(
     } else {
         cursor.fp
     };
-    Some(Cursor { pc, sp: cfa, fp, state: if signal { Cursor::INTERRUPTED } else { 0 } })
+    let state =
+        if signal { Cursor::INTERRUPTED } else { u64::from(at_leaf) * Cursor::LEAFS_CALLER };
+    Some(Cursor { pc, sp: cfa, fp, state })
 }
 
 /// Notes what V8 keeps below the frame pointer. A slot below the stack pointer is not written yet.

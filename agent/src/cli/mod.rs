@@ -75,14 +75,12 @@ fn run(command: Command) -> Result<ExitCode> {
             let Input { profile, focus, .. } = source.open()?;
             print(|out| report.write(&profile, &focus, out))?;
         }
-        Command::Export { format, output, source } => {
-            match output.filter(|path| path != Path::new("-")) {
-                Some(path) => export_to_file(format, &source, &path)?,
-                None => {
-                    let Input { profile, focus, .. } = source.open()?;
-                    print(|out| format.write(&profile, &focus, out))?;
-                }
-            }
+        Command::Export { format, output: Some(path), source } if path != Path::new("-") => {
+            export_to_file(format, &source, &path)?;
+        }
+        Command::Export { format, source, .. } => {
+            let Input { profile, focus, .. } = source.open()?;
+            print(|out| format.write(&profile, &focus, out))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -40,6 +40,8 @@ struct Entry<C> {
 #[derive(Debug)]
 pub struct CodeMap<C> {
     live: RangeMap<Entry<C>>,
+    /// What is left of evicted code, with the time by which that was certainly gone.
+    vacated: RangeMap<u64>,
     deleted: Option<Vec<(Range<u64>, C)>>,
     removals: u64,
 }
@@ -47,7 +49,7 @@ pub struct CodeMap<C> {
 impl<C> Default for CodeMap<C> {
     /// A map that forgets deleted code, so that its size follows the target's live code.
     fn default() -> Self {
-        Self { live: RangeMap::default(), deleted: None, removals: 0 }
+        Self { live: RangeMap::default(), vacated: RangeMap::default(), deleted: None, removals: 0 }
     }
 }
 
@@ -69,8 +71,15 @@ impl<C: PartialEq> CodeMap<C> {
             return;
         }
         let mut certain_from = born.earliest;
+        while let Some(gone_by) = self.vacated.carve(&range) {
+            certain_from = certain_from.max(gone_by);
+        }
         while let Some((old, entry)) = self.live.remove_overlapping(&range) {
             certain_from = born.latest;
+            if born.earliest != born.latest {
+                self.vacated.insert(old.start..range.start, born.latest);
+                self.vacated.insert(range.end..old.end, born.latest);
+            }
             self.retire(old, entry.code);
         }
         self.live.insert(range, Entry { code, certain_from });

@@ -45,10 +45,8 @@ impl<F: Clone + PartialEq> Mappings<F> {
     /// mapped now means something else.
     pub fn map(&mut self, range: Range<u64>, backing: Option<Backing<F>>) -> bool {
         let mut replaced = false;
-        while let Some((old, old_backing)) = self.0.remove_overlapping(&range) {
-            replaced |= old_backing != backing;
-            self.0.insert(old.start..range.start, old_backing.clone());
-            self.0.insert(range.end..old.end, old_backing);
+        while let Some(old) = self.0.carve(&range) {
+            replaced |= old != backing;
         }
         self.0.insert(range, backing);
         replaced

@@ -8,3 +8,6 @@ mod symbols;
 pub use dynamic::{Born, CodeMap, Found};
 pub use mappings::{Backing, Mappings};
 pub use symbols::{Symbol, SymbolTable};
+
+#[cfg(test)]
+mod tests;

@@ -35,6 +35,17 @@ impl<T> RangeMap<T> {
         self.0.remove(&start).map(|(end, value)| (start..end, value))
     }
 
+    /// Takes `range` out of one of the entries that overlap it, and returns that entry's value.
+    pub fn carve(&mut self, range: &Range<u64>) -> Option<T>
+    where
+        T: Clone,
+    {
+        let (old, value) = self.remove_overlapping(range)?;
+        self.insert(old.start..range.start, value.clone());
+        self.insert(range.end..old.end, value.clone());
+        Some(value)
+    }
+
     /// Removes one of the entries that overlap `range`.
     pub fn remove_overlapping(&mut self, range: &Range<u64>) -> Option<(Range<u64>, T)> {
         let (last, _) = self.starting_in(..range.end).next_back()?;

@@ -34,9 +34,9 @@ impl Moment {
         if let Some(span) = text.strip_prefix('+') {
             return nanoseconds(span).map(Self::Into);
         }
-        let time = if let Ok(time) = text.parse() {
+        let time = if let Ok(time) = text.parse::<Timestamp>() {
             time
-        } else if let Ok(time) = text.parse() {
+        } else if let Ok(time) = text.parse::<civil::DateTime>() {
             local(time)?
         } else if let Ok(time) = civil::Time::strptime("%H:%M:%S%.f", text)
             .or_else(|_| civil::Time::strptime("%H:%M", text))

@@ -242,7 +242,7 @@ impl Session {
             }
             EventKind::Executed => self.restart(pid, time),
             EventKind::Overflow => {
-                self.targets.values_mut().for_each(|target| target.read_mappings(&mut self.files))
+                self.targets.values_mut().for_each(|target| target.read_mappings(&mut self.files));
             }
         }
     }

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
+use v8tap_common::frame::RawFrame;
+use v8tap_common::rule::Rule;
 use v8tap_common::walk::Step;
 
 use super::leaf;
@@ -173,12 +175,7 @@ impl Target {
         {
             self.read_mappings(files);
         }
-        // Past a library that had just replaced another, the kernel walked by the old one's rules.
-        let version = sample.header.version;
-        self.regions.replaced.retain(|&(_, last)| version <= last);
-        let misled =
-            |pc| version != 0 && self.regions.replaced.iter().any(|(range, _)| range.contains(pc));
-        if let Some(last) = sample.user.iter().position(|frame| misled(&frame.pc)) {
+        if let Some(last) = self.first_misled(&sample) {
             sample.user.truncate(last + 1);
             end = Step::Cut;
         }
@@ -201,6 +198,23 @@ impl Target {
             user,
             complete: end == Step::Root,
         }
+    }
+
+    /// The first frame in code that had just replaced other code, if the kernel left it by a rule
+    /// that was the old code's.
+    fn first_misled(&mut self, sample: &RawSample) -> Option<usize> {
+        let version = Some(sample.header.version).filter(|&version| version != 0)?;
+        self.regions.replaced.retain(|&(_, last)| version <= last);
+        sample.user.iter().position(|frame| {
+            let address = frame.lookup_address();
+            let keeps_frame_pointer = || {
+                self.libraries.backing(address).is_none_or(|backing| {
+                    backing.file.rule(backing.offset_of(address)) == Rule::FRAME_POINTER
+                })
+            };
+            self.regions.replaced.iter().any(|(range, _)| range.contains(&address))
+                && !(frame.has(RawFrame::BY_FRAME_POINTER) && keeps_frame_pointer())
+        })
     }
 
     fn own_sources(&self) -> Vec<SourceKind> {

@@ -31,7 +31,7 @@ impl Root {
             )?,
             user: Uid::from_raw(status.fuid),
             group: Gid::from_raw(status.fgid),
-            groups: status.groups.iter().map(|&group| Gid::from_raw(group as u32)).collect(),
+            groups: status.groups.iter().map(|&group| Gid::from_raw(group)).collect(),
         })
     }
 

@@ -75,7 +75,7 @@ impl<'a> Summary<'a> {
                 tier: frame
                     .code
                     .and_then(|code| profile.code[code].tier)
-                    .or(below.tier.filter(|_| kind != Kind::Unknown)),
+                    .or(below.tier.filter(|_| !matches!(kind, Kind::Regexp | Kind::Unknown))),
             }
         });
         let mut summary = Self { counters: profile.counters, ..Self::default() };

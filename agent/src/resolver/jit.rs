@@ -60,7 +60,7 @@ impl JitCode {
                 match event {
                     CodeEvent::Load { range, record, born } => map.add(range, record, born),
                     CodeEvent::Move { from, to, born } => {
-                        counters.unknown_moves += u64::from(!map.move_code(from, to, born))
+                        counters.unknown_moves += u64::from(!map.move_code(from, to, born));
                     }
                     CodeEvent::Damage => counters.damaged_records += 1,
                 }

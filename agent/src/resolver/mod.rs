@@ -203,7 +203,7 @@ impl Resolver {
         let Named { frame, kind, role } =
             named.unwrap_or_else(|| Named::unknown(&mut self.profile));
         let state = match (role, caller.state) {
-            (Role::Enters(state), _) => state,
+            (Role::Enters(entered), _) => entered,
             (Role::Interpreter | Role::BytecodeHandler, _) => VmState::Js,
             (Role::Helper, VmState::Js) if kind == Kind::Native => VmState::Other,
             (Role::Helper, state) => state,

@@ -23,11 +23,12 @@ pub(super) fn online_cpus() -> Result<Vec<u32>> {
 
 /// A software event of the kind `config`.
 pub(super) fn software(config: u32) -> perf_event_attr {
-    let mut attributes = perf_event_attr::default();
-    attributes.size = size_of::<perf_event_attr>() as u32;
-    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
-    attributes.config = config.into();
-    attributes
+    perf_event_attr {
+        size: size_of::<perf_event_attr>() as u32,
+        type_: sys::PERF_TYPE_SOFTWARE,
+        config: config.into(),
+        ..Default::default()
+    }
 }
 
 /// Opens an event on one CPU, or on any. `None` if the thread has exited.

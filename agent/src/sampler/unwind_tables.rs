@@ -71,7 +71,7 @@ impl UnwindTables {
                     if (last.file, file) == (NO_FILE, NO_FILE)
                         && range.start - last.end <= MAX_JIT_GAP =>
                 {
-                    last.end = range.end
+                    last.end = range.end;
                 }
                 _ => regions.extend(u32::try_from(offset).map(|file_offset| Region {
                     start: range.start,

@@ -72,6 +72,12 @@ impl Load {
     }
 }
 
+/// What a record came to.
+enum Parsed {
+    Event(CodeEvent),
+    Other,
+}
+
 pub(super) struct Jitdump {
     file: GrowingFile,
     unflushed: Option<Unflushed>,
@@ -102,22 +108,21 @@ impl Jitdump {
         }
     }
 
-    fn read_header(&mut self) -> Option<Option<CodeEvent>> {
+    fn read_header(&mut self) -> Option<Parsed> {
         let (header, _) =
             FileHeader::read_from_prefix(self.file.next_bytes(0, size_of::<FileHeader>())).ok()?;
         if header.magic == MAGIC
             && (size_of::<FileHeader>()..4096).contains(&(header.size as usize))
         {
             self.position = header.size.into();
-            return Some(None);
+            return Some(Parsed::Other);
         }
         Some(self.damage())
     }
 
-    #[allow(clippy::unnecessary_wraps, reason = "it stands where an event is optional")]
-    fn damage(&mut self) -> Option<CodeEvent> {
+    fn damage(&mut self) -> Parsed {
         (self.position, self.adrift, self.debug_info) = (self.position + 1, true, None);
-        Some(CodeEvent::Damage)
+        Parsed::Event(CodeEvent::Damage)
     }
 
     /// Moves on to the next load, whose fields vouch for one another.
@@ -132,8 +137,8 @@ impl Jitdump {
         Some(())
     }
 
-    /// Reads one record. `None` if it is not whole yet or is after `time`; `Some(None)` if it is no event.
-    fn read_record(&mut self, time: u64) -> Option<Option<CodeEvent>> {
+    /// Reads one record. `None` if it is not whole yet or is after `time`.
+    fn read_record(&mut self, time: u64) -> Option<Parsed> {
         let (offset, length) = (self.position, self.file.len());
         let bytes = self.file.next_bytes(offset, size_of::<Load>() + MAX_NAME_BYTES);
         let (prefix, _) = Prefix::read_from_prefix(bytes).ok()?;
@@ -165,22 +170,20 @@ impl Jitdump {
                 }
                 let record =
                     Record { offset: debug_info.unwrap_or(offset), fingerprint: load.index };
-                Some(CodeEvent::Load {
+                Parsed::Event(CodeEvent::Load {
                     range: load.address..load.address + load.code_size,
                     record,
                     born,
                 })
             }
-            (MOVE, _) => Load::read_from_prefix(bytes).ok().map(|(moved, _)| CodeEvent::Move {
-                from: moved.address,
-                to: moved.code_size,
-                born,
+            (MOVE, _) => Load::read_from_prefix(bytes).map_or(Parsed::Other, |(moved, _)| {
+                Parsed::Event(CodeEvent::Move { from: moved.address, to: moved.code_size, born })
             }),
             (DEBUG_INFO, _) => {
                 self.debug_info = Some(offset);
-                None
+                Parsed::Other
             }
-            _ => None,
+            _ => Parsed::Other,
         })
     }
 
@@ -220,8 +223,8 @@ impl CodeSource for Jitdump {
             self.find_load()?;
             let event =
                 if self.position == 0 { self.read_header()? } else { self.read_record(time)? };
-            if event.is_some() {
-                return event;
+            if let Parsed::Event(event) = event {
+                return Some(event);
             }
         }
     }

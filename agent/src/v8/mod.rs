@@ -95,3 +95,6 @@ pub trait CodeSource {
 fn fingerprint(bytes: &[u8]) -> u64 {
     foldhash::fast::FixedState::default().hash_one(bytes)
 }
+
+#[cfg(test)]
+mod tests;

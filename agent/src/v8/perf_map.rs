@@ -97,6 +97,7 @@ impl CodeSource for PerfMap {
                     born,
                 });
             } else if !self.continues_a_name(offset) {
+                self.last_entry = None;
                 return Some(CodeEvent::Damage);
             }
         }

@@ -38,14 +38,9 @@ pub(super) fn follow(code: &mut CodeWindow<impl ReadCode>, pc: u64, tail_calls: 
         () if is(0xfc00_0000, 0x9400_0000) || is(0xfeff_f000, 0xd63f_0000) => IN_FRAME,
         // ret
         () if is(0xffff_f000, 0xd65f_0000) => IN_LINK,
-        // br: V8 leaves a function through x17 or its code-start register, and switches through x16.
-        () if is(0xfeff_f000, 0xd61f_0000) => {
-            if tail_calls && register(5) != 16 {
-                IN_LINK
-            } else {
-                Flow::DeadEnd
-            }
-        }
+        // br
+        () if is(0xfeff_f000, 0xd61f_0000) && tail_calls => IN_LINK,
+        () if is(0xfeff_f000, 0xd61f_0000) => Flow::DeadEnd,
         // b
         () if is(0xfc00_0000, 0x1400_0000) => Flow::Next(target(0, 26)),
         // b.cond, cbz, cbnz

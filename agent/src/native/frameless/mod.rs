@@ -39,14 +39,13 @@ pub fn return_address(
     read: impl ReadCode,
 ) -> ReturnAddress {
     let mut code = CodeWindow { read, start: 0, length: 0, bytes: [0; _] };
-    let found = if *arch == AARCH64 {
+    if *arch == AARCH64 {
         search(pc, (), |pc, ()| aarch64::follow(&mut code, pc, tail_calls))
     } else {
         search(pc, x86_64::Machine::default(), |pc, machine| {
             machine.follow(&mut code, pc, tail_calls)
         })
-    };
-    found.unwrap_or(ReturnAddress::InFrame)
+    }
 }
 
 /// What one instruction does.
@@ -57,18 +56,24 @@ enum Flow {
     DeadEnd,
 }
 
-/// Every path from one instruction agrees about the frame, so the first that decides is right.
+/// Every path from one instruction agrees about the frame, so the first that decides is right. One
+/// that loses track of the return address, as in shifting the arguments, leaves it to the others.
 fn search<State: Clone>(
     pc: u64,
     state: State,
     mut follow: impl FnMut(u64, &mut State) -> Flow,
-) -> Option<ReturnAddress> {
+) -> ReturnAddress {
     let (mut current, mut others, mut jumped_to) = ((pc, state), Vec::new(), Vec::new());
+    let mut undecided = ReturnAddress::InFrame;
     for _ in 0..MAX_INSTRUCTIONS {
         match follow(current.0, &mut current.1) {
-            Flow::Decides(place) => return Some(place),
+            Flow::Decides(place) if place != ReturnAddress::Lost => return place,
             Flow::Branches { next, target } => {
-                others.push((target, current.1.clone()));
+                // A loop's next turn would only end as this one does.
+                if target > current.0 || !jumped_to.contains(&target) {
+                    jumped_to.extend((target <= current.0).then_some(target));
+                    others.push((target, current.1.clone()));
+                }
                 current.0 = next;
             }
             Flow::Next(next) if next > current.0 => current.0 = next,
@@ -76,10 +81,16 @@ fn search<State: Clone>(
                 jumped_to.push(back);
                 current.0 = back;
             }
-            Flow::Next(_) | Flow::DeadEnd => current = others.pop()?,
+            ended => {
+                if let Flow::Decides(lost) = ended {
+                    undecided = lost;
+                }
+                let Some(other) = others.pop() else { break };
+                current = other;
+            }
         }
     }
-    None
+    undecided
 }
 
 struct CodeWindow<R> {

@@ -74,6 +74,10 @@ impl Machine {
             | (Mnemonic::Leave, ..) => {
                 return Some(ReturnAddress::InFrame);
             }
+            // Before a tail call.
+            (Mnemonic::Mov, Register::RBP, _) if instruction.memory_base() == Register::RBP => {
+                return Some(ReturnAddress::InFrame);
+            }
             (Mnemonic::Push, ..) => self.pushed.push(self.value(destination)),
             (Mnemonic::Pop, ..) => {
                 let value = self.pop();
@@ -83,7 +87,7 @@ impl Machine {
             (Mnemonic::Add, Register::RSP, _) => self.move_sp(immediate()),
             (Mnemonic::Sub, Register::RSP, _) => self.move_sp(immediate().map(|words| -words)),
             (Mnemonic::Lea, Register::RSP, _) if at_sp => {
-                self.move_sp(words(instruction.memory_displacement64()))
+                self.move_sp(words(instruction.memory_displacement64()));
             }
             (_, Register::RSP, _) => self.move_sp(None),
             (Mnemonic::Mov, ..) if at_sp && instruction.memory_displacement64() == 0 => {

@@ -1,0 +1,46 @@
+//! What the tests share.
+
+mod recording;
+mod running;
+mod scratch;
+
+use std::path::PathBuf;
+
+pub use recording::{Frame, Recording, Sample, assert_share};
+pub use running::{Finished, Running};
+pub use scratch::Scratch;
+
+/// The official builds.
+pub const OFFICIAL_NODES: [&str; 5] = ["node-18", "node-20", "node-22", "node-24", "node-26"];
+/// The runtime of the tests that need only one. The arm64 guest has it too.
+pub const NODE: &str = "node-24";
+/// Keeps every call a frame of its own, which a perf map needs to show it.
+pub const NO_INLINING: [&str; 2] = ["--no-turbo-inlining", "--no-maglev-inlining"];
+/// A user who has no privileges.
+pub const NOBODY: u32 = 65534;
+
+pub fn v8tap_binary() -> String {
+    std::env::var("V8TAP_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_v8tap").into())
+}
+
+/// The executable of a runtime, such as `node-24`.
+pub fn runtime(name: &str) -> String {
+    let folder = std::env::var_os("V8TAP_RUNTIMES").expect("run the tests with `cargo xtask test`");
+    let path =
+        PathBuf::from(folder).join(name).join(if name == "deno" { "bin/deno" } else { "bin/node" });
+    path.to_str().unwrap().into()
+}
+
+/// The command line that runs `script` and its arguments with V8's `flags`.
+pub fn js(name: &str, flags: &[&str], script: &str) -> Vec<String> {
+    let mut words = vec![runtime(name)];
+    if name == "deno" {
+        words.extend(["run".into(), "--allow-all".into(), "--no-config".into()]);
+        words.extend((!flags.is_empty()).then(|| format!("--v8-flags={}", flags.join(","))));
+    } else {
+        let known = |flag: &&&str| name != "node-18" || !flag.contains("maglev");
+        words.extend(flags.iter().filter(known).map(ToString::to_string));
+    }
+    words.extend(script.split(' ').map(Into::into));
+    words
+}
