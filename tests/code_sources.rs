@@ -4,15 +4,15 @@ use std::io::Write;
 
 use crate::every_machine::assert_callers_are_exact;
 use crate::support::{
-    NO_INLINING, NODE, OFFICIAL_NODES, Recording, Scratch, assert_share, js, runtime,
+    NO_INLINING, NODE, Recording, Scratch, assert_share, every_node, js, runtime,
 };
 
 fn every_runtime() -> impl Iterator<Item = &'static str> {
-    OFFICIAL_NODES.into_iter().chain(["conda-node", "deno"])
+    every_node().chain(["deno"])
 }
 
 fn record(runtime: &str, flags: &[&str], script: &str, seconds: f64) -> Recording {
-    Scratch::new().record_workload(&js(runtime, flags, script), seconds)
+    Scratch::without_heap().record_workload(&js(runtime, flags, script), seconds)
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn builtins_are_named_where_the_map_has_only_functions() {
 #[test]
 fn odd_names_arrive_whole() {
     for source in ["--perf-basic-prof", "--perf-prof"] {
-        let scratch = Scratch::new();
+        let scratch = Scratch::without_heap();
         let flags = [&[source, "--always-sparkplug"], &NO_INLINING[..]].concat();
         let recording = scratch.record_workload(&js(NODE, &flags, "names.cjs"), 1.5);
         for name in ["a,b;c\nd", "имя 名前", "<script>&\u{1b}[31m"] {
@@ -119,7 +119,7 @@ fn reused_address_never_gets_its_old_name() {
 
 #[test]
 fn damaged_line_is_skipped_and_counted() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::without_heap();
     let target = scratch.start_workload(&js(NODE, &["--perf-basic-prof"], "shares.cjs"));
     let map = format!("/tmp/perf-{}.map", target.pid());
     // This overwrites the first line's address.
@@ -138,7 +138,7 @@ fn map_in_another_folder_is_found() {
 
 #[test]
 fn map_of_an_earlier_process_is_not_used() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::without_heap();
     let stale = "i=0; while [ $i -lt 2048 ]; do printf '%x 10000000 JS:*stale /a.js:1:1\\n' $((0x7f8000000000 + i * 0x10000000)); i=$((i + 1)); done \
                  > /tmp/perf-$$.map; exec setarch -R \"$@\"";
     let mut target = scratch.shell(stale, &js("deno", &[], "shares.cjs"));
@@ -150,7 +150,7 @@ fn map_of_an_earlier_process_is_not_used() {
 
 #[test]
 fn embedder_without_a_source_gives_native_stacks_and_the_flag() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::without_heap();
     std::fs::copy(runtime("deno"), scratch.path("service")).unwrap();
     let mut words = js("deno", &[], "shares.cjs");
     words[0] = "./service".into();

@@ -5,8 +5,8 @@ use crate::support::{NOBODY, NODE, Scratch, assert_share, js, runtime};
 /// Another user, pid 1, and a `/tmp` of its own, which is the only place where its binary is.
 #[test]
 fn target_in_a_container_is_named() {
-    for source in ["--perf-basic-prof", "--perf-prof"] {
-        let scratch = Scratch::new();
+    for source in ["", "--perf-basic-prof", "--perf-prof"] {
+        let scratch = if source.is_empty() { Scratch::new() } else { Scratch::without_heap() };
         std::fs::copy(runtime(NODE), scratch.path("node")).unwrap();
         let script = format!(
             "exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups unshare --map-root-user --pid --fork --mount-proc sh -c '
@@ -14,12 +14,7 @@ fn target_in_a_container_is_named() {
         );
         let mut container = scratch.shell(&script, &[]);
         container.prints("ready");
-        let children = procfs::process::Process::new(container.pid() as i32)
-            .unwrap()
-            .task_main_thread()
-            .unwrap()
-            .children();
-        let pid = children.unwrap()[0];
+        let pid = container.child();
         let recording = scratch.read_after(scratch.attach(pid, &["-d", "1s"]));
         assert_share(recording.through("sixty"), 0.99, source, |sample| {
             (sample.pid, sample.tid) == (pid, pid) && sample.complete && sample.has("node::Start")

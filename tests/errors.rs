@@ -48,17 +48,24 @@ fn missing_privileges() {
             &[],
         )
     };
-    assert_fails(&with("-all").finish(), &["CAP_BPF and CAP_PERFMON", "sudo"]);
-    assert_fails(&with("+bpf").finish(), &["needs CAP_PERFMON"]);
-    assert_fails(&with("+bpf,+perfmon").finish(), &["may not read process", "CAP_SYS_PTRACE"]);
+    for too_few in ["-all", "+bpf,+perfmon"] {
+        assert_fails(&with(too_few).finish(), &["may not read process", "sudo", "CAP_SYS_PTRACE"]);
+    }
+    let without_bpf = scratch.read_after(with("+perfmon,+sys_ptrace,+dac_read_search"));
+    assert!(
+        without_bpf.stderr.contains("eBPF needs CAP_BPF: run v8tap with sudo"),
+        "{}",
+        without_bpf.stderr
+    );
     let recording = scratch.read_after(with("+bpf,+perfmon,+sys_ptrace,+dac_read_search"));
     crate::support::assert_share(recording.through("sixty"), 0.99, "capabilities", |sample| {
-        sample.has("node::Start")
+        sample.has("node::Start") && sample.frame("sixty").unwrap().line.is_some()
     });
-    assert_fails(
-        &scratch.shell(r#"exec unshare --map-root-user "$0" record -- true"#, &[]).finish(),
-        &["user namespace"],
-    );
+    let contained = scratch
+        .shell(r#"exec unshare --map-root-user "$0" record -- true"#, &[])
+        .finish()
+        .succeeded();
+    assert!(contained.stderr.contains("no eBPF from a user namespace"), "{}", contained.stderr);
 }
 
 #[test]

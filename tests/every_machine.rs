@@ -6,7 +6,7 @@ use crate::support::{NO_INLINING, NODE, Recording, Scratch, assert_share, js};
 
 #[test]
 fn attaches_records_reports_and_draws() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::without_heap();
     let target = scratch.start_workload(&js(NODE, &["--perf-basic-prof"], "shares.cjs"));
     let recording = scratch.read_after(scratch.attach(target.pid(), &["-d", "4s"]));
     recording.assert_shares("attached");
@@ -50,8 +50,14 @@ fn samples_add_up_to_the_cpu_time() {
 pub fn assert_zlib_stacks_reach_the_root(runtime: &str) {
     let flags = [&["--perf-basic-prof"], &NO_INLINING[..]].concat();
     let recording = Scratch::new().record_workload(&js(runtime, &flags, "zlib.cjs"), 1.5);
-    let path =
-        ["_start", "node::Start", "compressAll", "ArrayPrototypeFlatMap", "compress", "deflate"];
+    let path = [
+        "__libc_start_main",
+        "node::Start",
+        "compressAll",
+        "ArrayPrototypeFlatMap",
+        "compress",
+        "deflate",
+    ];
     assert_share(recording.through("deflate"), 0.99, runtime, |sample| {
         sample.complete && sample.passes_through(&path)
     });
@@ -66,8 +72,12 @@ fn stacks_pass_through_js_a_builtin_js_and_zlib() {
 fn frameless_code_keeps_its_caller_and_gains_none() {
     for tier in ["--jitless", "--max-optimized-bytecode-size=0", "--turbofan"] {
         let flags = [&["--perf-basic-prof", tier], &NO_INLINING[..]].concat();
-        let recording = Scratch::new().record_workload(&js(NODE, &flags, "callers.cjs"), 1.5);
-        assert_callers_are_exact(&recording, tier);
+        for scratch in [Scratch::new(), Scratch::without_heap()] {
+            assert_callers_are_exact(
+                &scratch.record_workload(&js(NODE, &flags, "callers.cjs"), 1.5),
+                tier,
+            );
+        }
     }
 }
 
@@ -96,4 +106,34 @@ fn command_is_sampled_from_its_exec() {
         recording.samples.iter().any(|sample| sample.has("node::InitializeOncePerProcessInternal"))
     );
     assert_share(&recording.samples, 0.97, "complete", |sample| sample.complete);
+}
+
+#[test]
+fn every_frame_is_right_without_flags() {
+    let scratch = Scratch::new();
+    let mut target = scratch.start(&js(NODE, &[], "sites.mjs"));
+    let expected = target.prints("expect");
+    target.works_for(0.5);
+    crate::heap::assert_sites(&scratch.record(&target, 0.5), &expected, NODE);
+}
+
+#[test]
+fn regexps_and_wasm_are_in_the_stack_without_flags() {
+    crate::heap::assert_regexps_and_wasm(NODE);
+}
+
+#[test]
+fn plain_perf_events_walk_the_same_stacks() {
+    let scratch = Scratch::new();
+    let target = scratch.start_workload(&js(NODE, &[], "zlib.cjs"));
+    let recorder = crate::without_root::start_without_ebpf(
+        &scratch,
+        &format!("record -o out.v8tap -F 199 -d 3s -p {}", target.pid()),
+    );
+    let recording = scratch.read_after(recorder);
+    assert!(recording.stderr.contains("plain perf events"), "{}", recording.stderr);
+    assert_share(recording.through("deflate"), 0.9, "plain", |sample| {
+        sample.complete
+            && sample.passes_through(&["node::Start", "compressAll", "compress", "deflate"])
+    });
 }

@@ -6,10 +6,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::process::Signal;
 
-use crate::support::{NO_INLINING, NOBODY, NODE, Running, Scratch, assert_share, js, runtime};
+use crate::support::{NOBODY, NODE, Running, Scratch, assert_share, js, runtime};
 
 fn busy(scratch: &Scratch) -> Running {
-    scratch.start_workload(&js(NODE, &["--perf-basic-prof"], "shares.cjs"))
+    scratch.start_workload(&js(NODE, &[], "shares.cjs"))
 }
 
 #[test]
@@ -89,9 +89,8 @@ fn earlier_recording_is_replaced_only_when_named_and_only_by_a_recording() {
 fn command_is_followed_through_forks_and_execs_and_no_one_else_is_sampled() {
     let scratch = Scratch::new();
     let bystander = busy(&scratch);
-    let flags = [&["--perf-basic-prof"], &NO_INLINING[..]].concat();
     let shell = ["sh", "-c", "\"$@\"; true", "sh"].map(String::from);
-    let recording = scratch.record_command(&[&shell[..], &js(NODE, &flags, "family.cjs")].concat());
+    let recording = scratch.record_command(&[&shell[..], &js(NODE, &[], "family.cjs")].concat());
     let workers: BTreeSet<_> = recording.through("serve").iter().map(|sample| sample.pid).collect();
     assert_eq!(workers.len(), 2);
     assert_share(recording.through("serve"), 0.99, "complete", |sample| sample.complete);
@@ -103,7 +102,7 @@ fn command_is_followed_through_forks_and_execs_and_no_one_else_is_sampled() {
 #[test]
 fn commands_samples_add_up_to_its_cpu_time() {
     let scratch = Scratch::new();
-    let recording = scratch.record_command(&js(NODE, &["--perf-basic-prof"], "shares.cjs 3"));
+    let recording = scratch.record_command(&js(NODE, &[], "shares.cjs 3"));
     let seconds: f64 = recording
         .stdout
         .lines()
@@ -137,7 +136,7 @@ fn under_sudo_the_command_and_the_files_are_the_callers() {
     let script = format!(
         "echo 'ALL ALL=(ALL) NOPASSWD: ALL' > sudoers && chmod 440 sudoers && exec unshare --mount sh -c '
          mount --bind sudoers /etc/sudoers && as_nobody=\"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups sudo\" &&
-         $as_nobody \"$0\" record -o out.v8tap -- sh -c \"id; exec ./node --perf-basic-prof --perf-basic-prof-path=. shares.cjs 0.5\" &&
+         $as_nobody \"$0\" record -o out.v8tap -- sh -c \"id; exec ./node shares.cjs 0.5\" &&
          $as_nobody \"$0\" export out.v8tap --format folded -o out.folded' \"$0\""
     );
     let recording = scratch.read_after(scratch.shell(&script, &[]));

@@ -3,9 +3,13 @@
 
 mod code_sources;
 mod containers;
+mod deployments;
 mod errors;
 mod every_machine;
+mod heap;
 mod lifecycle;
 mod native_code;
+mod source_maps;
 mod support;
 mod views;
+mod without_root;

@@ -3,11 +3,7 @@
 use rustix::process::Signal;
 
 use crate::every_machine::assert_zlib_stacks_reach_the_root;
-use crate::support::{Frame, NO_INLINING, NODE, Recording, Scratch, assert_share, js, runtime};
-
-fn flags() -> Vec<&'static str> {
-    [&["--perf-basic-prof"], &NO_INLINING[..]].concat()
-}
+use crate::support::{Frame, NODE, Recording, Scratch, assert_share, js, runtime};
 
 #[test]
 fn zlib_stacks_reach_the_root_without_frame_pointers() {
@@ -18,7 +14,7 @@ fn zlib_stacks_reach_the_root_without_frame_pointers() {
 fn openssl_the_vdso_the_kernel_and_the_collector_all_unwind() {
     for runtime in [NODE, "conda-node"] {
         let scratch = Scratch::new();
-        let recording = scratch.record_workload(&js(runtime, &flags(), "libraries.cjs"), 3.0);
+        let recording = scratch.record_workload(&js(runtime, &[], "libraries.cjs"), 3.0);
         assert_share(&recording.samples, 0.99, runtime, |sample| sample.complete);
         for name in ["hash", "encrypt", "sign", "readClock", "readZeros"] {
             assert_share(recording.through(name), 0.99, runtime, |sample| {
@@ -45,7 +41,7 @@ fn openssl_the_vdso_the_kernel_and_the_collector_all_unwind() {
 #[test]
 fn deep_stack_reaches_the_root_and_a_deeper_one_is_marked() {
     let scratch = Scratch::new();
-    let recording = scratch.record_workload(&js(NODE, &flags(), "recursion.cjs"), 1.0);
+    let recording = scratch.record_workload(&js(NODE, &[], "recursion.cjs"), 1.0);
     let depth =
         |frames: &[Frame], name: &str| frames.iter().filter(|frame| frame.name == name).count();
     assert_share(
@@ -73,7 +69,7 @@ fn deep_stack_reaches_the_root_and_a_deeper_one_is_marked() {
 fn workers_are_sampled_whenever_they_start() {
     for timers in ["cpu", "thread"] {
         let scratch = Scratch::new();
-        let mut target = scratch.start_workload(&js(NODE, &flags(), "workers.cjs"));
+        let mut target = scratch.start_workload(&js(NODE, &[], "workers.cjs"));
         let recorder = scratch.attach(target.pid(), &["--timers", timers]);
         target.signal(Signal::USR2);
         target.prints("started late");
@@ -93,7 +89,7 @@ fn workers_are_sampled_whenever_they_start() {
 fn target_that_moves_to_another_cpu_is_followed() {
     let scratch = Scratch::new();
     let target = scratch.start_workload(
-        &[vec!["taskset".into(), "1".into()], js(NODE, &flags(), "shares.cjs")].concat(),
+        &[vec!["taskset".into(), "1".into()], js(NODE, &[], "shares.cjs")].concat(),
     );
     let recorder = scratch.attach(target.pid(), &[]);
     scratch.start(&["taskset", "-a", "-p", "2", &target.pid().to_string()]).finish().succeeded();
@@ -108,7 +104,7 @@ fn record_addon(prepare: &str) -> Recording {
         "cc -O2 -g -shared -fPIC -fomit-frame-pointer -fno-stack-clash-protection addon.c -o addon.node && {prepare}"
     );
     scratch.shell(&build, &[]).finish().succeeded();
-    let mut target = scratch.start(&js(NODE, &flags(), "addon.cjs"));
+    let mut target = scratch.start(&js(NODE, &[], "addon.cjs"));
     target.prints("waiting");
     let recorder = scratch.attach(target.pid(), &[]);
     target.signal(Signal::USR2);
@@ -150,7 +146,7 @@ fn stripped_addon_shows_library_and_offset_and_never_another_builds_names() {
 fn binary_replaced_by_an_upgrade_keeps_its_own_symbols() {
     let scratch = Scratch::new();
     std::fs::copy(runtime(NODE), scratch.path("service")).unwrap();
-    let mut words = js(NODE, &flags(), "zlib.cjs");
+    let mut words = js(NODE, &[], "zlib.cjs");
     words[0] = "./service".into();
     let target = scratch.start_workload(&words);
     std::fs::remove_file(scratch.path("service")).unwrap();

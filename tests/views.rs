@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::support::{NO_INLINING, NODE, Recording, Scratch, js};
+use crate::support::{NODE, Recording, Scratch, js};
 
 fn record(script: &str) -> (Scratch, Recording) {
-    let (scratch, flags) = (Scratch::new(), [&["--perf-basic-prof"], &NO_INLINING[..]].concat());
-    let recording = scratch.record_workload(&js(NODE, &flags, script), 1.0);
+    let scratch = Scratch::new();
+    let recording = scratch.record_workload(&js(NODE, &[], script), 1.0);
     (scratch, recording)
 }
 

@@ -13,6 +13,8 @@ pub mod native;
 
 pub mod v8;
 
+pub mod source_map;
+
 pub mod resolver;
 
 pub mod sampler;
@@ -26,6 +28,8 @@ pub mod live;
 
 pub mod export;
 pub mod report;
+
+pub mod doctor;
 
 pub mod cli;
 

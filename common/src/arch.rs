@@ -19,6 +19,14 @@ pub struct Arch {
     pub fp: u8,
     /// The link register, where a call leaves its return address in one.
     pub lr: Option<u8>,
+    /// Where a JS function is, on entry to its code.
+    pub function: u8,
+    /// Where a bytecode handler has the bytecode array.
+    pub bytecode_array: u8,
+    /// Where a bytecode handler has the offset into it.
+    pub bytecode_offset: u8,
+    /// How far above its frame pointer a regexp's code has its ninth argument, the regexp.
+    pub regexp_slot: u8,
     /// The bits of a return address that remain once its signature is stripped.
     pub address_mask: u64,
     /// Whether a frame's saved frame pointer and return address are always its topmost words.
@@ -33,6 +41,10 @@ pub const X86_64: Arch = Arch {
     sp: 19,
     fp: 4,
     lr: None,
+    function: 14,
+    bytecode_array: 3,
+    bytecode_offset: 8,
+    regexp_slot: 32,
     address_mask: (1 << 56) - 1,
     frame_record_on_top: true,
 };
@@ -44,6 +56,10 @@ pub const AARCH64: Arch = Arch {
     sp: 31,
     fp: 29,
     lr: Some(30),
+    function: 1,
+    bytecode_array: 20,
+    bytecode_offset: 19,
+    regexp_slot: 96,
     address_mask: (1 << 48) - 1,
     frame_record_on_top: false,
 };

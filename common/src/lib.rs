@@ -4,6 +4,7 @@
 
 pub mod arch;
 pub mod frame;
+pub mod identity;
 pub mod record;
 pub mod rule;
 pub mod tables;

@@ -42,8 +42,12 @@ impl Rule {
     pub const FP_FROM_BASE: u16 = 1 << 6;
     /// A signal frame: `return_slot` counts from the base register and holds an exact address.
     pub const SIGNAL: u16 = 1 << 7;
+    /// The code belongs to no file.
+    pub const ANONYMOUS: u16 = 1 << 8;
 
-    /// The rule for V8's code, and the best guess for native code without unwind information.
+    /// The rule for JIT code.
+    pub const JIT: Self = Self::with_flags(Self::BY_FRAME_POINTER | Self::ANONYMOUS);
+    /// The rule for V8's builtins, and the best guess for native code without unwind information.
     pub const FRAME_POINTER: Self = Self::with_flags(Self::BY_FRAME_POINTER);
     /// The rule for a thread's first frame.
     pub const ROOT: Self = Self::with_flags(Self::OUTERMOST);

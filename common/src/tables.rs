@@ -2,6 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::identity::HeapOffsets;
 use crate::rule::Rule;
 
 /// The most processes that are sampled at once.
@@ -20,8 +21,8 @@ pub const MAX_ROWS: usize = 1 << 19;
 pub const MAX_RULES: usize = 1 << 13;
 /// The index of no rule: the kernel hands the walk over.
 pub const NO_RULE: u16 = 0;
-/// The index of [`Rule::FRAME_POINTER`].
-pub const FRAME_POINTER_RULE: u16 = 1;
+/// The index of [`Rule::JIT`].
+pub const JIT_RULE: u16 = 1;
 /// The file number of a region that has no unwind information, such as JIT code.
 pub const NO_FILE: u32 = 0;
 
@@ -81,6 +82,8 @@ pub struct AddressSpace {
     pub version: u32,
     /// How many of `regions` are used.
     pub length: u32,
+    /// How to tell which function a frame runs.
+    pub heap: HeapOffsets,
     /// Ordered by address.
     pub regions: [Region; MAX_REGIONS],
 }

@@ -4,15 +4,19 @@
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 use crate::arch::{Arch, Registers};
-use crate::frame::{Bytecode, RawFrame};
+use crate::frame::{Bytecode, RawFrame, join};
+use crate::identity::untag;
 use crate::rule::Rule;
 
 /// V8's frame slots, in bytes below the frame pointer. Every known version has the same.
 const CONTEXT_OR_MARKER: u64 = 8;
+const FUNCTION: u64 = 16;
 const BYTECODE_ARRAY: u64 = 32;
 const BYTECODE_OFFSET: u64 = 40;
 /// Where a `BytecodeArray` has its length.
 const BYTECODE_LENGTH: u64 = 8;
+/// No object of V8's lies below this, but a small number can look like a pointer to one.
+const LOWEST_OBJECT: u64 = 1 << 20;
 /// No real function's bytecode is this long; a larger number is something else.
 const MAX_BYTECODE_OFFSET: u32 = 1 << 27;
 /// A register further than this above the stack pointer is not a frame's address.
@@ -24,8 +28,8 @@ pub trait Thread {
     fn rule(&mut self, address: u64) -> Option<Rule>;
     /// The word of the stack at `address`.
     fn stack_word(&mut self, address: u64) -> Option<u64>;
-    /// The word of V8's heap at `address`.
-    fn heap_word(&mut self, address: u64) -> Option<u64>;
+    /// The word at `address` that holds the length of some bytecode, if a code source needs it.
+    fn length_word(&mut self, address: u64) -> Option<u64>;
     /// A register at the time of the sample.
     fn register(&self, index: u8) -> u64;
 }
@@ -68,7 +72,7 @@ impl Cursor {
     #[inline(always)]
     pub fn frame(&self) -> RawFrame {
         let flags = if self.is(Self::INTERRUPTED) { RawFrame::INTERRUPTED } else { 0 };
-        RawFrame { pc: self.pc, flags, bytecode: Bytecode::default() }
+        RawFrame { pc: self.pc, flags, ..RawFrame::default() }
     }
 
     #[inline(always)]
@@ -111,7 +115,7 @@ pub fn step(
             return Step::Root;
         }
         frame.flags |= RawFrame::BY_FRAME_POINTER;
-        read_v8_slots(thread, cursor, frame);
+        read_v8_slots(arch, thread, cursor, rule.has(Rule::ANONYMOUS), frame);
         follow_frame_pointer(arch, thread, cursor)
     } else {
         follow_rule(arch, thread, cursor, &rule)
@@ -184,7 +188,8 @@ fn follow_rule(
     };
     let fp = if rule.has(Rule::FP_SAVED) {
         let address = slot(if rule.has(Rule::FP_FROM_BASE) { base } else { cfa }, rule.fp_slot);
-        thread.stack_word(address)?
+        // An epilogue has popped it, and a copy of the stack may start at the stack pointer.
+        thread.stack_word(address).or((address < cursor.sp).then_some(cursor.fp))?
     } else {
         cursor.fp
     };
@@ -193,29 +198,46 @@ fn follow_rule(
     Some(Cursor { pc, sp: cfa, fp, state })
 }
 
-/// Notes what V8 keeps below the frame pointer. A slot below the stack pointer is not written yet.
+/// Notes what V8 keeps around the frame pointer. A slot below the stack pointer is not written yet.
 #[inline(always)]
-fn read_v8_slots(thread: &mut impl Thread, cursor: &Cursor, frame: &mut RawFrame) -> Option<()> {
+fn read_v8_slots(
+    arch: &Arch,
+    thread: &mut impl Thread,
+    cursor: &Cursor,
+    jit: bool,
+    frame: &mut RawFrame,
+) -> Option<()> {
     let mut slot = |below: u64| {
         let address = cursor.fp.wrapping_sub(below);
         if address < cursor.sp { None } else { thread.stack_word(address) }
     };
-    if untag(slot(CONTEXT_OR_MARKER)?).is_none() {
+    let (marker, function) = (slot(CONTEXT_OR_MARKER)?, slot(FUNCTION)?);
+    let Some(function) =
+        untag(marker).and(untag(function)).filter(|&function| function >= LOWEST_OBJECT)
+    else {
         frame.flags |= RawFrame::TYPED;
+        // The leaf's slots may be those of its caller, which may be JIT code.
+        if jit || cursor.is(Cursor::LEAF) {
+            let regexp = thread.stack_word(cursor.fp.wrapping_add(arch.regexp_slot.into()))?;
+            frame.object = join(regexp, if marker < 0x100 { marker >> 1 } else { 0 });
+            frame.flags |= RawFrame::HAS_OBJECT;
+        }
+        return None;
+    };
+    let offset = slot(BYTECODE_OFFSET).and_then(small_integer);
+    if let (Some(offset), Some(array)) = (offset, slot(BYTECODE_ARRAY).and_then(untag)) {
+        // The collector may move the array before the agent could read it.
+        let length =
+            thread.length_word(array.wrapping_add(BYTECODE_LENGTH)).and_then(small_integer);
+        frame.bytecode = Bytecode { array, offset, length: length.unwrap_or(0) };
+        frame.flags |= RawFrame::HAS_BYTECODE;
+    } else if !jit && !cursor.is(Cursor::LEAF) {
+        // A builtin is known by its address.
         return None;
     }
-    let offset = small_integer(slot(BYTECODE_OFFSET)?)?;
-    let array = untag(slot(BYTECODE_ARRAY)?)?;
-    // The collector may move the array before the agent could read it.
-    let length = thread.heap_word(array.wrapping_add(BYTECODE_LENGTH)).and_then(small_integer);
-    frame.flags |= RawFrame::HAS_BYTECODE;
-    frame.bytecode = Bytecode { array, offset, length: length.unwrap_or(0) };
+    frame.object = function;
+    frame.flags |= RawFrame::HAS_OBJECT;
     Some(())
-}
-
-#[inline(always)]
-fn untag(word: u64) -> Option<u64> {
-    (word & 3 == 1).then_some(word & !1)
 }
 
 /// Decodes a positive Smi: the upper half of a word or, with pointer compression, the lower.

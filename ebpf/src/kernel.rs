@@ -148,3 +148,9 @@ pub fn reload<T: Copy>(place: &T) -> T {
     // SAFETY: a reference is valid for reads.
     unsafe { core::ptr::read_volatile(place) }
 }
+
+/// An index of `bits` bits that depends on all of `key`.
+#[inline(always)]
+pub fn hash(key: u64, bits: u32) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}

@@ -7,6 +7,7 @@
 #![allow(clippy::inline_always, reason = "a BPF call has five arguments and a 512-byte stack")]
 
 mod handover;
+mod identities;
 mod kernel;
 mod lineage;
 mod maps;

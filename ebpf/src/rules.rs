@@ -2,11 +2,11 @@
 
 use v8tap_common::rule::Rule;
 use v8tap_common::tables::{
-    AddressSpace, BLOCK_BITS, BlockKey, FRAME_POINTER_RULE, MAX_REGIONS, MAX_ROWS, MAX_RULES,
-    NO_FILE, NO_RULE, UnwindTable,
+    AddressSpace, BLOCK_BITS, BlockKey, JIT_RULE, MAX_REGIONS, MAX_ROWS, MAX_RULES, NO_FILE,
+    NO_RULE, UnwindTable,
 };
 
-use crate::kernel::reload;
+use crate::kernel::{hash, reload};
 use crate::maps::BLOCKS;
 
 const CACHE_BITS: u32 = 10;
@@ -41,8 +41,7 @@ impl RuleCache {
         table: &UnwindTable,
         address: u64,
     ) -> Option<Rule> {
-        let hash = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);
-        let entry = &mut self.entries[hash as usize];
+        let entry = &mut self.entries[hash(address, CACHE_BITS)];
         if entry.address != address || entry.version != space.version {
             let rule = self.search.rule(space, table, address);
             *entry =
@@ -63,7 +62,7 @@ impl Search {
             return NO_RULE;
         }
         if region.file == NO_FILE {
-            return FRAME_POINTER_RULE;
+            return JIT_RULE;
         }
         let offset = address - region.start + u64::from(region.file_offset);
         let key = BlockKey { file: region.file, block: (offset >> BLOCK_BITS) as u32 };

@@ -5,6 +5,7 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::{bpf_get_smp_processor_id, generated as helper};
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
+use v8tap_common::frame::RawFrame;
 use v8tap_common::record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader, end, kind};
 use v8tap_common::tables::{AddressSpace, Target, UnwindTable};
 use v8tap_common::walk::{self, Cursor, Step};
@@ -80,8 +81,9 @@ struct Walk<'a> {
 
 #[inline(always)]
 fn walk_user(scratch: &mut Scratch) {
-    let Scratch { handover, sample: Sample { header, .. }, .. } = scratch;
-    handover.cursor = Cursor::at_leaf(ARCH, &header.registers);
+    let Scratch { handover, cursor, sample: Sample { header, .. }, .. } = scratch;
+    *cursor = Cursor::at_leaf(ARCH, &header.registers);
+    handover.cursor = *cursor;
     if ARCH.lr.is_none() {
         kernel::read_user(&mut header.top, handover.cursor.sp);
     }
@@ -94,6 +96,7 @@ fn walk_user(scratch: &mut Scratch) {
     if let (Some(space), Some(table)) = (space, UNWIND_TABLE.get(0)) {
         (header.version, header.end) = (space.version, end::CUT);
         scratch.stack.clear();
+        scratch.identities.start_sample();
         kernel::repeat(MAX_USER_FRAMES, &mut Walk { scratch, space, table }, walk_one_frame);
     }
 
@@ -107,32 +110,34 @@ fn walk_user(scratch: &mut Scratch) {
 }
 
 extern "C" fn walk_one_frame(_: u32, walk: &mut Walk) -> i64 {
-    let Scratch { handover, frame, stack, rules, sample } = walk.scratch;
-    let mut thread = Interrupted {
-        registers: &sample.header.registers,
-        stack,
-        rules,
-        space: walk.space,
-        table: walk.table,
-    };
-    let step = walk::step(ARCH, &mut thread, &mut handover.cursor, frame);
+    let Scratch { handover, cursor, frame, stack, rules, identities, sample } = walk.scratch;
+    let (header, space, table) = (&mut sample.header, walk.space, walk.table);
+    let guessing = reload(&header.end) == end::HANDED_OVER;
+    let mut thread =
+        Interrupted { registers: &header.registers, stack, rules, space, table, guessing };
+    let step = walk::step(ARCH, &mut thread, cursor, frame);
     if step == Step::NoRule {
-        walk.scratch.sample.header.end = end::HANDED_OVER;
-        return STOP;
+        (handover.cursor, header.end) = (*cursor, end::HANDED_OVER);
+        return if space.heap.are_known() { CONTINUE } else { STOP };
+    }
+    identities.identify(frame, space, header.time);
+    if guessing {
+        frame.flags |= RawFrame::GUESSED;
+    } else if step == Step::Root {
+        header.end = end::ROOT;
     }
     append_frame(walk.scratch);
-    if step == Step::Root {
-        walk.scratch.sample.header.end = end::ROOT;
-    }
     if step == Step::Caller { CONTINUE } else { STOP }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn append_frame(Scratch { frame, sample, .. }: &mut Scratch) {
-    let (words, count) = reload(frame).encode();
-    let at = reload(&sample.header.words) as usize % SAMPLE_WORDS;
-    sample.words[at..at + words.len()].copy_from_slice(&words);
-    sample.header.words = (at + count) as u32;
+    let mut at = reload(&sample.header.words) as usize;
+    frame.encode(|word| {
+        sample.words[at % SAMPLE_WORDS] = word;
+        at += 1;
+    });
+    sample.header.words = at as u32;
 }
 
 /// The agent drains on a timer, and is woken only when the buffer is filling up.

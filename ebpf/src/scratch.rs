@@ -4,8 +4,9 @@ use v8tap_common::frame::{MAX_FRAME_WORDS, RawFrame};
 use v8tap_common::record::{Handover, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
 use v8tap_common::rule::Rule;
 use v8tap_common::tables::{AddressSpace, UnwindTable};
-use v8tap_common::walk::Thread;
+use v8tap_common::walk::{Cursor, Thread};
 
+use crate::identities::IdentityCache;
 use crate::kernel::{read_user, reload};
 use crate::rules::RuleCache;
 
@@ -20,9 +21,12 @@ const PIECE_BYTES: u64 = PIECE_WORDS as u64 * 8;
 #[repr(C)]
 pub struct Scratch {
     pub handover: Handover,
+    /// Where the walk is. Past a handover, it goes on by guesswork, for the identities' sake.
+    pub cursor: Cursor,
     pub frame: RawFrame,
     pub stack: StackWindow,
     pub rules: RuleCache,
+    pub identities: IdentityCache,
     pub sample: Sample,
 }
 
@@ -30,8 +34,7 @@ pub struct Scratch {
 #[repr(C)]
 pub struct Sample {
     pub header: SampleHeader,
-    /// A frame's words are all written, used or not, hence the slack.
-    pub words: [u64; SAMPLE_WORDS + MAX_FRAME_WORDS],
+    pub words: [u64; SAMPLE_WORDS],
 }
 
 /// The last two pieces of the stack that were read: a frame may straddle them.
@@ -69,12 +72,13 @@ pub struct Interrupted<'a> {
     pub rules: &'a mut RuleCache,
     pub space: &'a AddressSpace,
     pub table: &'a UnwindTable,
+    pub guessing: bool,
 }
 
 impl Thread for Interrupted<'_> {
     #[inline(always)]
     fn rule(&mut self, address: u64) -> Option<Rule> {
-        self.rules.find(self.space, self.table, address)
+        self.rules.find(self.space, self.table, address).or(self.guessing.then_some(Rule::JIT))
     }
 
     #[inline(always)]
@@ -83,9 +87,9 @@ impl Thread for Interrupted<'_> {
     }
 
     #[inline(always)]
-    fn heap_word(&mut self, address: u64) -> Option<u64> {
+    fn length_word(&mut self, address: u64) -> Option<u64> {
         let mut word = [0];
-        read_user(&mut word, address).then_some(word[0])
+        (!self.space.heap.are_known() && read_user(&mut word, address)).then_some(word[0])
     }
 
     #[inline(always)]

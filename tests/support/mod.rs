@@ -4,14 +4,12 @@ mod recording;
 mod running;
 mod scratch;
 
-use std::path::PathBuf;
-
 pub use recording::{Frame, Recording, Sample, assert_share};
 pub use running::{Finished, Running};
 pub use scratch::Scratch;
 
 /// The official builds.
-pub const OFFICIAL_NODES: [&str; 5] = ["node-18", "node-20", "node-22", "node-24", "node-26"];
+const OFFICIAL_NODES: [&str; 5] = ["node-18", "node-20", "node-22", "node-24", "node-26"];
 /// The runtime of the tests that need only one. The arm64 guest has it too.
 pub const NODE: &str = "node-24";
 /// Keeps every call a frame of its own, which a perf map needs to show it.
@@ -23,12 +21,25 @@ pub fn v8tap_binary() -> String {
     std::env::var("V8TAP_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_v8tap").into())
 }
 
+/// A path in the folder of runtimes.
+pub fn installed(path: &str) -> String {
+    let folder = std::env::var("V8TAP_RUNTIMES").expect("run the tests with `cargo xtask test`");
+    format!("{folder}/{path}")
+}
+
 /// The executable of a runtime, such as `node-24`.
 pub fn runtime(name: &str) -> String {
-    let folder = std::env::var_os("V8TAP_RUNTIMES").expect("run the tests with `cargo xtask test`");
-    let path =
-        PathBuf::from(folder).join(name).join(if name == "deno" { "bin/deno" } else { "bin/node" });
-    path.to_str().unwrap().into()
+    installed(&format!("{name}/bin/{}", if name == "deno" { "deno" } else { "node" }))
+}
+
+/// The runtimes that publish the layout of their heap, and run outside a container.
+pub fn every_node() -> impl Iterator<Item = &'static str> {
+    OFFICIAL_NODES.into_iter().chain(["conda-node"])
+}
+
+/// `words`, run as a user who has no privileges.
+pub fn as_nobody(words: &str) -> String {
+    format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups {words}")
 }
 
 /// The command line that runs `script` and its arguments with V8's `flags`.

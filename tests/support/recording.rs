@@ -29,7 +29,11 @@ pub struct Frame {
     pub file: Option<String>,
     pub function_line: Option<u32>,
     pub line: Option<u32>,
+    pub column: Option<u32>,
     pub tier: Option<String>,
+    #[serde(default)]
+    pub inlined: bool,
+    pub generated: Option<serde_json::Value>,
 }
 
 impl Sample {

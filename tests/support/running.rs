@@ -71,6 +71,12 @@ impl Running {
         self.child.id()
     }
 
+    /// The pid of its only child.
+    pub fn child(&self) -> u32 {
+        let process = procfs::process::Process::new(self.pid() as i32).unwrap();
+        process.task_main_thread().unwrap().children().unwrap()[0]
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

@@ -16,7 +16,11 @@ macro_rules! workloads {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../workloads/", $name)))),*] };
 }
 
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    /// What every `record` gets after its own options.
+    options: &'static str,
+}
 
 impl Scratch {
     pub fn new() -> Self {
@@ -36,20 +40,32 @@ impl Scratch {
             "shares.cjs",
             "workers.cjs",
             "zlib.cjs",
+            "sites.mjs",
+            "generations.cjs",
+            "inlined.cjs",
+            "wasm.cjs",
+            "app.cjs",
+            "million.cjs",
+            "throwaway.cjs",
         ];
         for (name, text) in workloads {
             fs::write(folder.path().join(name), text).unwrap();
         }
-        Self(folder)
+        Self { folder, options: "" }
+    }
+
+    /// One whose recordings name JS from files only.
+    pub fn without_heap() -> Self {
+        Self { options: " --no-heap", ..Self::new() }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     /// The names of its files that end in `suffix`.
     pub fn files(&self, suffix: &str) -> Vec<String> {
-        let names = fs::read_dir(&self.0)
+        let names = fs::read_dir(&self.folder)
             .unwrap()
             .map(|entry| entry.unwrap().file_name().into_string().unwrap());
         names.filter(|name| name.ends_with(suffix)).collect()
@@ -59,7 +75,7 @@ impl Scratch {
         let mut command = Command::new(&words[0]);
         command
             .args(&words[1..])
-            .current_dir(&self.0)
+            .current_dir(&self.folder)
             .env("NO_COLOR", "1")
             .env("DENO_NO_UPDATE_CHECK", "1");
         Running::start(
@@ -94,7 +110,9 @@ impl Scratch {
 
     /// Records a command from start to exit, into `out.v8tap`.
     pub fn record_command(&self, words: &[String]) -> Recording {
-        let recording = self.read_after(self.start_v8tap("record -o out.v8tap --", words));
+        let recording = self.read_after(
+            self.start_v8tap(&format!("record -o out.v8tap{} --", self.options), words),
+        );
         recording
             .samples
             .iter()
@@ -108,7 +126,8 @@ impl Scratch {
     /// Starts recording `pid` into `out.v8tap`, and waits until sampling has begun.
     pub fn attach(&self, pid: u32, options: &[&str]) -> Running {
         let options: Vec<String> = options.iter().map(ToString::to_string).collect();
-        let mut recorder = self.start_v8tap(&format!("record -o out.v8tap -p {pid}"), &options);
+        let mut recorder =
+            self.start_v8tap(&format!("record -o out.v8tap -p {pid}{}", self.options), &options);
         recorder.says("Sampling");
         recorder
     }

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser};
 
+use crate::doctor::Findings;
 use crate::export::Format;
 use crate::input::{Filters, Input};
 use crate::output::Output;
@@ -42,6 +43,12 @@ enum Command {
         #[command(flatten)]
         source: Source,
     },
+    /// Say what this machine and a process allow, and how to get the rest
+    Doctor {
+        /// A running process to check
+        #[arg(short, long)]
+        pid: Option<u32>,
+    },
 }
 
 #[derive(Args)]
@@ -71,6 +78,15 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Record(arguments) => return record::run(arguments),
+        Command::Doctor { pid } => {
+            let findings = Findings::gather(pid);
+            print(|out| findings.write(out))?;
+            return Ok(if findings.allow_recording() {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            });
+        }
         Command::Report { report, source } => {
             let Input { profile, focus, .. } = source.open()?;
             print(|out| report.write(&profile, &focus, out))?;

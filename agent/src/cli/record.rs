@@ -14,6 +14,7 @@ use crate::live::{self, Finished, Options, Subject};
 use crate::profile::Focus;
 use crate::recording;
 use crate::report::Report;
+use crate::resolver;
 use crate::sampler::TimerPlacement;
 
 const MAX_FREQUENCY: i64 = 20_000;
@@ -33,6 +34,15 @@ pub(super) struct Arguments {
     /// The recording to write, replacing any file there [default: v8tap-DATE-TIME.v8tap]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Keep no source text in the recording; lines and columns stay
+    #[arg(long)]
+    no_source: bool,
+    /// Keep generated names and positions, rather than those of source maps
+    #[arg(long)]
+    no_source_maps: bool,
+    /// Do not read V8's heap; name JS from a perf map or a jitdump only
+    #[arg(long)]
+    no_heap: bool,
     /// Where the sampling timers go
     #[arg(long, value_enum, default_value_t)]
     timers: TimerPlacement,
@@ -55,15 +65,22 @@ fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { mut pid, duration, frequency, output, timers, command } = arguments;
+    let naming = resolver::Options {
+        keep_source: !arguments.no_source,
+        source_maps: !arguments.no_source_maps,
+    };
+    let Arguments { mut pid, duration, frequency, output, timers, command, no_heap, .. } =
+        arguments;
     pid.sort_unstable();
     pid.dedup();
     // A command shares the terminal, and would write over a line that is being redrawn.
     let mut progress = ProgressLine::new(duration, command.is_empty());
     let subject =
         if command.is_empty() { Subject::Processes(pid) } else { Subject::Command(command) };
-    let Finished { path, mut file, status } =
-        live::record(&Options { subject, duration, frequency, timers, output }, &mut progress)?;
+    let Finished { path, mut file, status } = live::record(
+        &Options { subject, duration, frequency, timers, no_heap, naming, output },
+        &mut progress,
+    )?;
 
     let mut bytes = Vec::new();
     file.rewind()?;

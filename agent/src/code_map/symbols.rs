@@ -17,6 +17,12 @@ pub struct Symbol<N> {
 #[derive(Debug)]
 pub struct SymbolTable<N>(Vec<Symbol<N>>);
 
+impl<N> Default for SymbolTable<N> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
 impl<N> SymbolTable<N> {
     /// Orders `symbols`. Those at one address keep their order.
     pub fn new(mut symbols: Vec<Symbol<N>>) -> Self {

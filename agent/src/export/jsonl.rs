@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::profile::{Frame, Kind, Profile, Tier};
+use crate::profile::{Frame, Generated, Kind, Profile, Tier};
 
 #[derive(Serialize)]
 struct JsonFrame<'a> {
@@ -22,6 +22,16 @@ struct JsonFrame<'a> {
     tier: Option<Tier>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     inlined: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generated: Option<JsonPlace<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonPlace<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    line: u32,
+    column: u32,
 }
 
 impl<'a> JsonFrame<'a> {
@@ -36,6 +46,11 @@ impl<'a> JsonFrame<'a> {
             column: frame.position.map(|position| position.column).filter(|&column| column != 0),
             tier: frame.code.and_then(|code| profile.code[code].tier),
             inlined: frame.inlined,
+            generated: frame.generated.map(|Generated { file, position }| JsonPlace {
+                file: file.map(|file| profile.texts[file].0.as_str()),
+                line: position.line,
+                column: position.column,
+            }),
         }
     }
 }

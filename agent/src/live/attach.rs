@@ -1,58 +1,85 @@
 //! Opens a running process as a target, or says why it cannot be one.
 
 use std::io::ErrorKind;
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 
-use super::target::{Files, Target};
+use super::sources::without_heap;
+use super::target::{Shared, Target};
 use crate::process::Process;
 use crate::profile::printable;
 use crate::sampler::MISSING_PTRACE;
+use crate::v8::{Runtime, SourceKind};
 
 /// `node app.js & v8tap record -p $!` can find the process before it has loaded V8.
 const START_UP: Duration = Duration::from_secs(1);
 
-/// Finds the process `pid`.
-pub(super) fn find(pid: u32) -> Result<Process> {
-    Process::open(pid).map_err(|error| {
+/// What a running process offers.
+#[derive(Debug)]
+pub struct Inspection {
+    /// Its name.
+    pub name: String,
+    /// Its V8.
+    pub runtime: Rc<Runtime>,
+    /// The files in which it lists its code.
+    pub sources: Vec<SourceKind>,
+    /// If its heap cannot be read, why, and what follows from that.
+    pub no_heap: Option<String>,
+}
+
+/// Looks at the process `pid`, without sampling it.
+pub fn inspect(pid: u32) -> Result<Inspection> {
+    let process = find(pid)?;
+    let (mut target, runtime) = open(&process, &mut Shared::default())?;
+    target.find_sources(false);
+    let sources = target.own_sources();
+    let no_heap = target
+        .search
+        .no_heap
+        .map(|reason| format!("{reason}. {}", without_heap(&runtime, &sources)));
+    Ok(Inspection { name: process.name(), runtime, sources, no_heap })
+}
+
+/// Finds the process `pid`, and checks that it may be read.
+pub(super) fn find(pid: u32) -> Result<Rc<Process>> {
+    let process = Process::open(pid).map_err(|error| {
         let status = procfs::process::Process::new(pid as i32).and_then(|thread| thread.status());
         match status.map(|status| status.tgid as u32) {
             Ok(process) if process != pid => anyhow!("{pid} is a thread: pass its process, -p {process}"),
             Err(procfs::ProcError::NotFound(_)) => {
                 anyhow!("there is no process {pid}; `pgrep -a node` lists node's, and a container's have other numbers outside it")
             }
+            _ if error.kind() == ErrorKind::Unsupported => anyhow!("this kernel is too old: v8tap needs Linux 5.6 or later, and 5.17 for eBPF"),
             _ => anyhow!(error).context(format!("cannot open process {pid}")),
         }
-    })
+    })?;
+    match process.root() {
+        Ok(_) => Ok(Rc::new(process)),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            bail!("may not read process {pid}: {MISSING_PTRACE}")
+        }
+        Err(_) => bail!("process {pid} has exited"),
+    }
 }
 
 /// Reads what `process` has mapped, and checks that V8 is part of it.
-pub(super) fn inspect(process: Process, files: &mut Files) -> Result<Target> {
+pub(super) fn open(process: &Rc<Process>, shared: &mut Shared) -> Result<(Target, Rc<Runtime>)> {
     let pid = process.pid;
-    if let Err(error) = process.memory() {
-        if error.kind() == ErrorKind::PermissionDenied {
-            bail!("may not read process {pid}: {MISSING_PTRACE}");
-        }
-        bail!("process {pid} has exited, or is one of the kernel's own");
-    }
-    let mut target = Target::new(pid, Some(process), 0, None);
     loop {
-        target.read_mappings(files);
-        let process = target.process.take().context("the process was just set")?;
-        if target.runs_v8() {
-            target.process = Some(process);
-            return Ok(target);
+        let mut target = Target::new(pid, Some(process.clone()), 0, None);
+        target.read_mappings(shared);
+        if let Some(runtime) = target.runtime() {
+            return Ok((target, runtime));
         }
         if process.age() > START_UP {
-            let name = process.name();
             bail!(
                 "process {pid} ({}) does not run V8; if it starts node, pass that child's pid (`pgrep -P {pid}`), \
                  or start it under `v8tap record -- COMMAND`",
-                printable(&name)
+                printable(&process.name())
             );
         }
         std::thread::sleep(Duration::from_millis(10));
-        target = Target::new(pid, Some(process), 0, None);
     }
 }

@@ -13,11 +13,15 @@ use tokio::process::{Child, Command};
 
 use crate::output::SudoCaller;
 
-/// Starts `arguments` with this limit on open files and, under sudo, as the user who called it.
-pub(super) fn spawn(arguments: &[OsString], open_files: Rlimit) -> Result<Child> {
+/// Starts `arguments` with more `environment`, this limit on open files and, under sudo, as the user who called it.
+pub(super) fn spawn(
+    arguments: &[OsString],
+    environment: Vec<(&str, OsString)>,
+    open_files: Rlimit,
+) -> Result<Child> {
     let (program, arguments) = arguments.split_first().context("there is no command")?;
     let mut command = Command::new(program);
-    command.args(arguments);
+    command.args(arguments).envs(environment);
     let caller =
         SudoCaller::find().map(|caller| become_caller(&mut command, caller)).transpose()?;
     let prepare = move || {

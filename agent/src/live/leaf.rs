@@ -1,12 +1,16 @@
 //! Puts back the caller that a frame pointer skips when the interrupted code has no frame.
 
 use v8tap_common::arch::HOST;
-use v8tap_common::frame::{Bytecode, RawFrame};
+use v8tap_common::frame::RawFrame;
+use v8tap_common::identity::untag;
 
 use crate::native::Libraries;
 use crate::native::frameless::{ReturnAddress, return_address};
 use crate::process::Memory;
 use crate::sampler::RawSample;
+
+/// A bytecode offset counts from the start of the array, whose header comes first.
+const BYTECODE_OFFSETS: std::ops::Range<u64> = 32..1 << 24;
 
 pub(super) fn restore_caller(
     sample: &mut RawSample,
@@ -25,18 +29,36 @@ pub(super) fn restore_caller(
             .map_or(0, |image| image.read_some(backing.offset_of(address), bytes)),
         None => memory.map_or(0, |memory| memory.read_some(address, bytes)),
     };
-    let caller = match return_address(HOST, leaf.pc, libraries.backing(leaf.pc).is_some(), read) {
-        ReturnAddress::InFrame => return,
+    let register = |index: u8| sample.header.registers[usize::from(index)];
+    let in_builtin = libraries.backing(leaf.pc).is_some();
+    let place = return_address(HOST, leaf.pc, in_builtin, read);
+    let caller = match place {
         ReturnAddress::OnStack(slot) => sample.header.top.get(slot).copied(),
-        ReturnAddress::InRegister(register) => Some(sample.header.registers[usize::from(register)]),
-        ReturnAddress::Lost => None,
+        ReturnAddress::InRegister(index) => Some(register(index)),
+        ReturnAddress::InFrame | ReturnAddress::Lost => None,
     };
-    let pc =
-        caller.map(|pc| pc & HOST.address_mask).filter(|&pc| libraries.contains(pc)).unwrap_or(0);
-    // The slots that were read are the caller's.
-    sample.user[0] = RawFrame { pc, flags: leaf.flags & !RawFrame::INTERRUPTED, ..leaf };
-    sample.user.insert(
-        0,
-        RawFrame { pc: leaf.pc, flags: RawFrame::INTERRUPTED, bytecode: Bytecode::default() },
-    );
+    if place != ReturnAddress::InFrame {
+        // The slots that were read are the caller's.
+        let pc = caller.map(|pc| pc & HOST.address_mask).filter(|&pc| libraries.contains(pc));
+        let mut caller =
+            RawFrame { pc: pc.unwrap_or(0), flags: leaf.flags & !RawFrame::INTERRUPTED, ..leaf };
+        // The interpreter writes its offset to the frame only before a call.
+        let offset = register(HOST.bytecode_offset);
+        if leaf.has(RawFrame::HAS_BYTECODE)
+            && register(HOST.bytecode_array) == leaf.bytecode.array | 1
+            && BYTECODE_OFFSETS.contains(&offset)
+        {
+            caller.bytecode.offset = offset as u32;
+        }
+        sample.user[0] =
+            RawFrame { pc: leaf.pc, flags: RawFrame::INTERRUPTED, ..RawFrame::default() };
+        sample.user.insert(1, caller);
+    }
+    // A prologue has its function in a register.
+    let leaf = &mut sample.user[0];
+    if let Some(function) = untag(register(HOST.function))
+        .filter(|_| !in_builtin && !leaf.has(RawFrame::HAS_OBJECT | RawFrame::TYPED))
+    {
+        (leaf.object, leaf.flags) = (function, leaf.flags | RawFrame::HAS_OBJECT);
+    }
 }

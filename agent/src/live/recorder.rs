@@ -13,18 +13,20 @@ use tokio::process::Child;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::task::JoinSet;
 
+use super::added_flags::{self, AddedFlags};
 use super::session::Session;
 use super::{attach, command};
 use crate::output::{Output, with_suffix};
 use crate::profile::printable;
 use crate::recording::Writer;
+use crate::resolver;
 use crate::sampler::TimerPlacement;
 
 /// With the waits before it, this keeps what `kill -9` loses under a second.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
-/// A segment ends after this long, or at this many rows, so that memory stays flat.
+/// A segment ends after this long, or when its tables take about this much, so that memory stays flat.
 const SEGMENT_DURATION: Duration = Duration::from_mins(10);
-const SEGMENT_ROWS: usize = 1 << 20;
+const SEGMENT_BYTES: usize = 24 << 20;
 
 /// What to sample.
 #[derive(Debug)]
@@ -46,6 +48,10 @@ pub struct Options {
     pub frequency: u32,
     /// Where the timers go.
     pub timers: TimerPlacement,
+    /// Whether V8's heap is left unread.
+    pub no_heap: bool,
+    /// What goes into the profile.
+    pub naming: resolver::Options,
     /// The file to write, replacing any other; by default, a new one in the working folder.
     pub output: Option<PathBuf>,
 }
@@ -132,7 +138,8 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
     let ending = recorder
         .sample(options.duration, child.as_mut(), &mut signals, snapshot_requests, progress)
         .await;
-    let Recorder { session, path, file, .. } = recorder;
+    let Recorder { mut session, path, file, .. } = recorder;
+    let _removed_after_the_command = session.added_flags.take();
     // Unloading waits for the kernel's grace periods, which the report need not.
     std::mem::forget(session);
     progress.finish();
@@ -157,13 +164,21 @@ fn start(options: &Options) -> Result<(Session, Option<Child>, String)> {
                 .iter()
                 .map(|process| format!("{} ({})", process.pid, process.name()))
                 .collect();
-            let mut session = Session::new(options.frequency)?;
-            session.attach(processes, options.timers)?;
+            let mut session = Session::new(options)?;
+            session.attach(&processes, options.timers)?;
             Ok((session, None, names.join(", ")))
         }
         Subject::Command(arguments) => {
-            let mut session = Session::new(options.frequency)?;
-            let child = session.launch(options.timers, || command::spawn(arguments, open_files))?;
+            let mut session = Session::new(options)?;
+            if !session.uses_ebpf() {
+                session.added_flags = AddedFlags::new(arguments);
+                let unsafe_to_add = session.added_flags.is_none().then_some(added_flags::NOT_ADDED);
+                session.notices.extend(unsafe_to_add.map(Into::into));
+            }
+            let environment: Vec<_> =
+                session.added_flags.iter().flat_map(|_| AddedFlags::environment()).collect();
+            let child = session
+                .launch(options.timers, || command::spawn(arguments, environment, open_files))?;
             Ok((session, Some(child), arguments[0].display().to_string()))
         }
     }
@@ -246,9 +261,7 @@ impl Recorder {
         self.samples += profile.samples.len() as u64;
         self.writer.append(profile).context("cannot write the recording")?;
         self.flushed = Instant::now();
-        if profile.stacks.len() + profile.code.len() * 8 > SEGMENT_ROWS
-            || self.segment_started.elapsed() > SEGMENT_DURATION
-        {
+        if profile.weight() > SEGMENT_BYTES || self.segment_started.elapsed() > SEGMENT_DURATION {
             self.session.start_segment();
             self.writer.start_segment();
             self.segment_started = self.flushed;

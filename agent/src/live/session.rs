@@ -12,12 +12,12 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::time::{ClockId, Timespec};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use v8tap_common::frame::RawFrame;
 use v8tap_common::record::end;
 
-use super::attach;
-use super::target::{Files, Target};
-use crate::native::Libraries;
+use super::added_flags::AddedFlags;
+use super::target::{Shared, Target};
+use super::{Options, attach};
+use crate::native::{KernelSymbols, Libraries};
 use crate::process::{Process, nanoseconds, now};
 use crate::profile::{Anchor, Profile};
 use crate::resolver::{ProcessCode, RawStack, Resolver};
@@ -25,10 +25,13 @@ use crate::sampler::{ATTACHED_IMAGE, Event, EventKind, RawSample, Sampler, Timer
 
 /// The wait between two drains while a target starts up: it may not live long.
 const STARTING: Duration = Duration::from_millis(5);
+/// The wait while new functions turn up, which must be read before the collector moves them, and
+/// without eBPF, whose samples are large.
+const HURRIED: Duration = Duration::from_millis(10);
 /// The wait while the kernel lacks rules, or while new code may be replacing old.
 const CHANGING: Duration = Duration::from_millis(25);
 /// The wait otherwise.
-const STEADY: Duration = Duration::from_millis(100);
+const STEADY: Duration = Duration::from_millis(50);
 /// How long a sample waits for a source to list its code.
 const MAX_WAIT_NANOSECONDS: u64 = 300_000_000;
 /// The wall clock is noted again when it has moved this far against the monotonic one.
@@ -47,50 +50,64 @@ struct Waiting {
 pub(super) struct Session {
     sampler: Sampler,
     resolver: Resolver,
-    files: Files,
+    shared: Shared,
     targets: HashMap<u32, Target>,
     waiting: VecDeque<Waiting>,
     /// An epoll set of the sampler and of each target's exit.
     wakers: AsyncFd<OwnedFd>,
     pause: Duration,
-    /// For each process that was sampled in V8's code since the last drain, its thread's name.
-    ran_js: HashMap<u32, String>,
+    longest_pause: Duration,
+    /// The files that the command writes only because it was told to.
+    pub added_flags: Option<AddedFlags>,
     /// What the user should be told.
     pub notices: Vec<String>,
 }
 
 impl Session {
-    pub fn new(frequency: u32) -> Result<Self> {
-        let sampler = Sampler::load(frequency)?;
-        let wakers = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        epoll::add(
-            &wakers,
-            sampler.urgent(),
-            EventData::new_u64(SAMPLER),
-            EventFlags::IN | EventFlags::ET,
-        )?;
+    pub fn new(options: &Options) -> Result<Self> {
+        // Reading the kernel's symbols takes as long as loading the program, and must not hold up a
+        // drain: a short-lived target would be gone before its heap was read.
+        let (sampler, kernel) = std::thread::scope(|scope| {
+            let kernel = scope.spawn(KernelSymbols::read);
+            (Sampler::load(options.frequency), kernel.join().unwrap_or_default())
+        });
+        let (mut sampler, wakers) = (sampler?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
+        if let Some(urgent) = sampler.urgent() {
+            epoll::add(
+                &wakers,
+                urgent,
+                EventData::new_u64(SAMPLER),
+                EventFlags::IN | EventFlags::ET,
+            )?;
+        }
         Ok(Self {
-            sampler,
-            resolver: Resolver::default(),
-            files: Files::default(),
+            resolver: Resolver::new(options.naming, kernel),
+            shared: Shared::new(options.no_heap),
             targets: HashMap::default(),
             waiting: VecDeque::new(),
             // SAFETY: an `OwnedFd` stays open, and the same, until it is dropped.
             wakers: unsafe { AsyncFd::register_with_interest(wakers, Interest::READABLE)? },
             pause: STARTING,
-            ran_js: HashMap::default(),
-            notices: Vec::new(),
+            longest_pause: if sampler.limits().is_some() { HURRIED } else { STEADY },
+            added_flags: None,
+            notices: sampler.limits().into_iter().collect(),
+            sampler,
         })
     }
 
+    /// Whether the kernel walks the stacks, and reads the heap as it samples.
+    pub fn uses_ebpf(&self) -> bool {
+        self.sampler.limits().is_none()
+    }
+
     /// Starts sampling running processes.
-    pub fn attach(&mut self, processes: Vec<Process>, placement: TimerPlacement) -> Result<()> {
+    pub fn attach(&mut self, processes: &[Rc<Process>], placement: TimerPlacement) -> Result<()> {
         for process in processes {
             // Watching comes before reading, so that no mapping falls between the two.
-            self.sampler.add_process(&process)?;
-            let mut target = attach::inspect(process, &mut self.files)?;
-            target.see_image(ATTACHED_IMAGE);
-            target.publish_regions(&mut self.sampler.unwind_tables);
+            self.sampler.add_process(process)?;
+            let (mut target, _) = attach::open(process, &mut self.shared)?;
+            target.regions.see_image(ATTACHED_IMAGE, 0);
+            target.publish(self.sampler.unwind_tables());
             target.find_sources(false);
             // A long-lived process has much to read, and samples would pile up meanwhile.
             target
@@ -102,9 +119,7 @@ impl Session {
             self.add(target);
         }
         self.observe_sources();
-        let processes: Vec<_> =
-            self.targets.values().filter_map(|target| target.process.as_ref()).collect();
-        self.sampler.start(&processes, placement)
+        self.sampler.start(&processes.iter().map(Rc::as_ref).collect::<Vec<_>>(), placement)
     }
 
     /// Samples the program that `spawn` starts, and its descendants.
@@ -148,9 +163,8 @@ impl Session {
 
     /// What needs doing now and then.
     pub fn maintain(&mut self) -> Result<()> {
-        self.files.cache.prune();
-        self.sampler
-            .follow_affinity(self.targets.values().filter_map(|target| target.process.as_ref()))
+        self.shared.prune();
+        self.sampler.follow_affinity(self.targets.values().filter_map(Target::process))
     }
 
     /// Waits until a drain is due.
@@ -162,7 +176,7 @@ impl Session {
 
     /// Takes in what has happened, and names the samples that can be named.
     pub fn drain(&mut self) {
-        self.pause = (self.pause * 2).min(STEADY);
+        self.pause = (self.pause * 2).min(self.longest_pause);
         // What had exited before the drain has nothing left after it.
         let mut exited = self.exited();
         for event in self.sampler.drain() {
@@ -172,20 +186,23 @@ impl Session {
             self.handle(event);
         }
         for target in self.targets.values_mut() {
-            target.publish_regions(&mut self.sampler.unwind_tables);
-            let exited = exited.contains(&target.pid) || target.process.is_none();
-            if target.sampled {
-                target.find_sources(exited);
+            target.publish(self.sampler.unwind_tables());
+            target.follow_sources(exited.contains(&target.pid) || target.process().is_none());
+            if let Some(added) = self.added_flags.as_mut().filter(|_| target.runtime().is_some()) {
+                added.watch(target.pid, target.process());
             }
-            self.notices
-                .extend(self.ran_js.remove(&target.pid).and_then(|name| target.advice(&name)));
         }
         self.observe_sources();
-        for pid in exited {
-            self.targets.remove(&pid);
-            self.sampler.forget(pid);
-        }
         self.resolve(now().saturating_sub(MAX_WAIT_NANOSECONDS));
+        for target in self.targets.values_mut() {
+            if target.review_heap(&mut self.notices) {
+                self.pause = self.pause.min(HURRIED);
+            }
+            self.notices.extend(target.advice(false));
+        }
+        for pid in exited {
+            self.remove(pid);
+        }
     }
 
     /// Stops sampling, and names every sample that is left.
@@ -193,10 +210,15 @@ impl Session {
         self.sampler.stop();
         self.drain();
         self.resolve(u64::MAX);
-        for target in self.targets.values_mut() {
-            let name = target.process.as_ref().map(Process::name).unwrap_or_default();
-            self.notices.extend(target.advice(&name));
+        self.notices.extend(self.targets.values_mut().filter_map(|target| target.advice(true)));
+    }
+
+    fn remove(&mut self, pid: u32) {
+        if let Some(process) = self.targets.remove(&pid).as_ref().and_then(Target::process) {
+            // A child that has inherited its code keeps the descriptor open.
+            let _ = epoll::delete(&self.wakers, process.exit_descriptor());
         }
+        self.sampler.forget(pid);
     }
 
     fn exited(&self) -> Vec<u32> {
@@ -215,7 +237,7 @@ impl Session {
             .chain(
                 self.targets
                     .values()
-                    .filter(|target| target.process.is_none())
+                    .filter(|target| target.process().is_none())
                     .map(|target| target.pid),
             )
             .collect()
@@ -228,7 +250,7 @@ impl Session {
                 if self
                     .targets
                     .get_mut(&pid)
-                    .is_some_and(|target| target.map(&mapping, &mut self.files))
+                    .is_some_and(|target| target.map(&mapping, &mut self.shared))
                 {
                     self.pause =
                         self.pause.min(if mapping.file.inode == 0 { CHANGING } else { STARTING });
@@ -236,35 +258,32 @@ impl Session {
             }
             EventKind::ForkedFrom(parent) => {
                 let parent = self.targets.get(&parent);
-                let mut child = Target::new(pid, Process::open(pid).ok(), time, parent);
+                let mut child =
+                    Target::new(pid, Process::open(pid).ok().map(Rc::new), time, parent);
                 parent.inspect(|parent| child.inherit(parent));
                 self.add(child);
             }
             EventKind::Executed => self.restart(pid, time),
             EventKind::Overflow => {
-                self.targets.values_mut().for_each(|target| target.read_mappings(&mut self.files));
+                self.targets.values_mut().for_each(|target| target.read_mappings(&mut self.shared));
             }
         }
     }
 
     /// Replaces a target, if there is one, by one that has nothing mapped.
     fn restart(&mut self, pid: u32, born: u64) {
-        let mut before = self.targets.remove(&pid);
-        let process = before.as_mut().and_then(|before| {
+        let before = self.targets.remove(&pid);
+        let process = before.as_ref().and_then(|before| {
             before.code.borrow().jit.borrow_mut().observe();
-            before.process.take()
+            before.opener.process.clone()
         });
-        self.add(Target::new(
-            pid,
-            process.or_else(|| Process::open(pid).ok()),
-            born,
-            before.as_ref(),
-        ));
+        let process = process.or_else(|| Process::open(pid).ok().map(Rc::new));
+        self.add(Target::new(pid, process, born, before.as_ref()));
         self.pause = STARTING;
     }
 
     fn add(&mut self, target: Target) {
-        if let Some(process) = &target.process {
+        if let Some(process) = target.process() {
             // After an exec, the descriptor is in the set already.
             let _ = epoll::add(
                 &self.wakers,
@@ -278,24 +297,18 @@ impl Session {
 
     fn take_sample(&mut self, sample: RawSample) {
         let (pid, image) = (sample.header.pid, sample.header.image);
-        let unseen = self.targets.get(&pid).is_none_or(|target| target.missed_exec(image));
+        let unseen = self.targets.get(&pid).is_none_or(|target| target.regions.missed_exec(image));
         if unseen {
             self.restart(pid, image);
         }
         let Some(target) = self.targets.get_mut(&pid) else { return };
         if unseen {
-            target.read_mappings(&mut self.files);
+            target.read_mappings(&mut self.shared);
         }
         if sample.header.end == end::HANDED_OVER {
             self.pause = self.pause.min(CHANGING);
         }
-        target.see_image(image);
-        let stack = target.complete(sample, &mut self.files, &mut self.sampler.unwind_tables);
-        if !self.ran_js.contains_key(&pid)
-            && stack.user.iter().any(|frame| frame.has(RawFrame::HAS_BYTECODE))
-        {
-            self.ran_js.insert(pid, stack.thread.name.clone());
-        }
+        let stack = target.complete(sample, &mut self.shared, self.sampler.unwind_tables());
         self.waiting.push_back(Waiting {
             stack,
             code: target.code.clone(),

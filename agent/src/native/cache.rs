@@ -67,12 +67,14 @@ impl FileCache {
         Some(file)
     }
 
-    /// Closes the files that nothing uses, if there are many.
+    /// Whether many files are open that nothing uses.
+    pub fn is_crowded(&self) -> bool {
+        self.files.values().filter(|(file, _)| Rc::strong_count(file) == 1).count() > MAX_IDLE_FILES
+    }
+
+    /// Closes the files that nothing uses.
     pub fn prune(&mut self) {
-        let in_use = |file: &Rc<ElfFile>| Rc::strong_count(file) > 1;
-        if self.files.values().filter(|(file, _)| !in_use(file)).count() > MAX_IDLE_FILES {
-            self.files.retain(|_, (file, _)| in_use(file));
-        }
+        self.files.retain(|_, (file, _)| Rc::strong_count(file) > 1);
     }
 }
 

@@ -1,6 +1,7 @@
 //! One executable or library. Its tables are read when a sample first needs them.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use v8tap_common::rule::Rule;
 use v8tap_common::tables::BLOCK_BITS;
@@ -58,6 +59,20 @@ impl ElfFile {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
+    fn symbols(&self) -> Option<&Symbols> {
+        let read = || {
+            let image = self.image.as_ref()?;
+            let debug_file = self.debug_files.iter().find_map(|candidate| candidate.confirm(image));
+            Symbols::read(debug_file.as_ref().unwrap_or(image))
+        };
+        self.symbols.get_or_init(read).as_ref()
+    }
+
+    /// Whether it, or its debug file, names more than what it exports.
+    pub fn has_all_symbols(&self) -> bool {
+        self.symbols().is_some_and(|symbols| symbols.complete)
+    }
+
     fn unwind(&self) -> &UnwindInfo {
         self.unwind
             .get_or_init(|| self.image.as_ref().and_then(UnwindInfo::read).unwrap_or_default())
@@ -74,18 +89,18 @@ impl ElfFile {
         rows[rows.partition_point(|&(start, _)| start <= offset as u16) - 1].1
     }
 
+    /// The longest run of addresses that has no unwind information.
+    pub fn largest_unwind_gap(&self) -> Option<Range<u64>> {
+        self.unwind().largest_gap()
+    }
+
     /// The function at a file offset. In a stripped file, unwind information still gives its bounds.
     pub fn function(&self, offset: u64) -> NativeFunction {
         let address =
             self.image.as_ref().and_then(|image| image.address_of(offset)).unwrap_or(offset);
-        let symbols = self.symbols.get_or_init(|| {
-            let image = self.image.as_ref()?;
-            let debug_file = self.debug_files.iter().find_map(|candidate| candidate.confirm(image));
-            Symbols::read(debug_file.as_ref().unwrap_or(image))
-        });
         let bounds = || self.unwind().function_bounds(address);
         let (name, (start, size)) =
-            match symbols.as_ref().and_then(|symbols| symbols.find(address, bounds)) {
+            match self.symbols().and_then(|symbols| symbols.find(address, bounds)) {
                 Some(symbol) => (Some(symbol.name), (symbol.start, symbol.size)),
                 None => (None, bounds().unwrap_or((address, 0))),
             };

@@ -121,17 +121,26 @@ impl Image {
         symbols.iter().filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF).for_each(visit);
     }
 
-    /// The name and address of each exported variable whose name starts with `prefix`.
-    pub fn exported_variables(&self, prefix: &str) -> Vec<(String, u64)> {
+    /// The name and address of each exported variable whose name starts with one of `prefixes`.
+    pub fn exported_variables(&self, prefixes: &[&str]) -> Vec<(String, u64)> {
         let names = self.read_section(".dynstr").unwrap_or_default();
         let mut found = Vec::new();
         self.for_each_symbol(".dynsym", |symbol| {
             let name = names.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
-            if symbol.st_type() == elf::STT_OBJECT && name.starts_with(prefix.as_bytes()) {
+            if symbol.st_type() == elf::STT_OBJECT
+                && prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+            {
                 found.push((until_nul(name), symbol.st_value.get(LE)));
             }
         });
         found
+    }
+
+    /// The C string at `offset`, up to `limit` bytes of it.
+    pub fn c_string(&self, offset: u64, limit: usize) -> String {
+        let mut bytes = vec![0; limit];
+        self.read_some(offset, &mut bytes);
+        until_nul(&bytes)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::code_map::{Symbol, SymbolTable};
 const MAX_FUNCTION_BYTES: u32 = 128 << 10;
 
 /// The functions of the kernel and its modules.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct KernelSymbols {
     table: SymbolTable<Range<u32>>,
     names: String,
@@ -38,6 +38,11 @@ impl KernelSymbols {
             }
         }
         Self { table: SymbolTable::new(symbols), names }
+    }
+
+    /// Whether the kernel has hidden its addresses.
+    pub fn are_hidden(&self) -> bool {
+        self.names.is_empty()
     }
 
     /// The function at `address`. Its own address is left out: that would give away where the

@@ -8,6 +8,7 @@ pub mod frameless;
 mod image;
 mod kernel;
 mod rules;
+mod search;
 mod symbols;
 mod unwind;
 

@@ -18,6 +18,8 @@ pub(super) struct Symbols {
     table: SymbolTable<u32>,
     file: File,
     strings: u64,
+    /// Whether these are all, or only the exported ones.
+    pub complete: bool,
 }
 
 impl Symbols {
@@ -38,7 +40,12 @@ impl Symbols {
             }
         });
         let strings = image.section(strings)?.offset;
-        Some(Self { table: SymbolTable::new(symbols), file: image.file.try_clone().ok()?, strings })
+        Some(Self {
+            table: SymbolTable::new(symbols),
+            file: image.file.try_clone().ok()?,
+            strings,
+            complete: table == ".symtab",
+        })
     }
 
     /// The symbol at `address`. Assembly often has no size; it takes `bounds`, if they start with it.

@@ -2,6 +2,7 @@
 //! a profile needs a fraction of them.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -22,25 +23,13 @@ pub type Block = Rc<[(u16, Rule)]>;
 
 pub(super) type Section<'a> = EhFrame<EndianSlice<'a, LittleEndian>>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct UnwindInfo {
     bytes: Vec<u8>,
     bases: BaseAddresses,
     /// Each function's name is the offset of its entry in `bytes`.
     functions: SymbolTable<u32>,
     blocks: RefCell<HashMap<u32, Block>>,
-}
-
-impl Default for UnwindInfo {
-    fn default() -> Self {
-        let functions = SymbolTable::new(Vec::new());
-        Self {
-            bytes: Vec::new(),
-            bases: BaseAddresses::default(),
-            functions,
-            blocks: RefCell::default(),
-        }
-    }
 }
 
 impl UnwindInfo {
@@ -80,6 +69,14 @@ impl UnwindInfo {
     /// The start and size of the function at `address`.
     pub fn function_bounds(&self, address: u64) -> Option<(u64, u32)> {
         self.functions.containing(address).next().map(|function| (function.start, function.size))
+    }
+
+    pub fn largest_gap(&self) -> Option<Range<u64>> {
+        let neighbours = self.functions.around(0..u64::MAX).array_windows();
+        let gaps = neighbours
+            .map(|[first, next]| first.start.saturating_add(first.size.into())..next.start);
+        // A linker leaves the entries of functions that it has dropped at address 0.
+        gaps.filter(|gap| gap.start > 4096).max_by_key(|gap| gap.end.saturating_sub(gap.start))
     }
 
     pub fn block<'a>(&self, number: u32, segments: impl Iterator<Item = &'a Extent>) -> Block {

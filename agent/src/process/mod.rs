@@ -7,6 +7,7 @@ mod root;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,9 +15,9 @@ pub use maps::{FileId, Mapping};
 pub use memory::Memory;
 use procfs::FromRead;
 use procfs::process::{Stat, Status};
-pub use root::Root;
+pub use root::{Opener, Root};
 use rustix::fs::{OFlags, fcntl_getfl};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
 /// V8 opens its files as it starts, so they have low numbers; a server may have a million more.
@@ -96,7 +97,7 @@ impl Process {
 
     /// Its name, or that of its main thread.
     pub fn name(&self) -> String {
-        self.text("comm").unwrap_or_default().trim_end().into()
+        self.thread_name(self.pid)
     }
 
     /// How long ago it started.
@@ -137,18 +138,41 @@ impl Process {
 
     /// Opens the regular file that it has open for reading as `descriptor`.
     pub fn reopen(&self, descriptor: u32) -> io::Result<File> {
+        let Ok(theirs) = pidfd_getfd(&self.pidfd, descriptor as i32, PidfdGetfdFlags::empty())
+        else {
+            // Yama forbids that to a user's own processes, but not opening their files.
+            let mut options = File::options();
+            let file = options
+                .read(true)
+                .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+                .open(self.path(&format!("fd/{descriptor}")))?;
+            return if self.root()?.owns(&file) {
+                regular(file)
+            } else {
+                Err(io::ErrorKind::PermissionDenied.into())
+            };
+        };
         // Checking the target's own descriptor, once it is ours, leaves it no moment to swap files.
-        let theirs = rustix::process::pidfd_getfd(
-            &self.pidfd,
-            descriptor as i32,
-            rustix::process::PidfdGetfdFlags::empty(),
-        )?;
-        let flags = fcntl_getfl(&theirs)?;
-        if flags.intersects(OFlags::WRONLY | OFlags::PATH) {
+        if fcntl_getfl(&theirs)?.intersects(OFlags::WRONLY | OFlags::PATH) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         // The offset is shared with the target, so this file is only ever read with `pread`.
         regular(theirs.into())
+    }
+
+    /// Its working folder.
+    pub fn folder(&self) -> io::Result<PathBuf> {
+        fs::read_link(self.path("cwd"))
+    }
+
+    /// Its arguments, each followed by a NUL.
+    pub fn command_line(&self) -> String {
+        self.text("cmdline").unwrap_or_default()
+    }
+
+    /// The name of one of its threads.
+    pub fn thread_name(&self, thread: u32) -> String {
+        self.text(&format!("task/{thread}/comm")).unwrap_or_default().trim_end().into()
     }
 }
 

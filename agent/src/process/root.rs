@@ -5,12 +5,13 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::rc::Rc;
 
 use procfs::process::Status;
 use rustix::fs::{Gid, Mode, OFlags, ResolveFlags, Uid, openat2};
 use rustix::thread;
 
-use super::regular;
+use super::{Process, regular};
 
 /// A target's root folder and credentials.
 #[derive(Debug)]
@@ -19,6 +20,23 @@ pub struct Root {
     user: Uid,
     group: Gid,
     groups: Vec<Gid>,
+}
+
+/// Opens the paths that a process names, also after it has gone.
+#[derive(Clone, Debug, Default)]
+pub struct Opener {
+    /// The process, unless it was gone before it could be opened.
+    pub process: Option<Rc<Process>>,
+    /// Its root when it was last looked at, or else its parent's.
+    pub root: Option<Rc<Root>>,
+}
+
+impl Opener {
+    /// Opens `path` as the user that the process has now: a server may have dropped its privileges.
+    pub fn open(&self, path: &str) -> io::Result<File> {
+        let current = self.process.as_ref().and_then(|process| process.root().ok());
+        current.as_ref().or(self.root.as_deref()).ok_or(io::ErrorKind::NotFound)?.open(path)
+    }
 }
 
 impl Root {

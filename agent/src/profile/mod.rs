@@ -1,15 +1,17 @@
 //! Interned functions, code, frames and stacks, the samples over them, and views of those. No I/O.
 
 mod call_tree;
+mod lines;
 mod model;
 mod table;
 mod text;
 mod views;
 
 pub use call_tree::{CallTree, Focus, Label};
+pub use lines::LineRow;
 pub use model::{
-    Anchor, Blob, Code, Counters, Event, Frame, Function, Kind, Library, Position, Sample, Stack,
-    Thread, Tier, VmState,
+    Anchor, Blob, Code, Counters, Event, Frame, Function, Generated, Kind, Library, Position,
+    Sample, SourceText, Stack, Thread, Tier, VmState,
 };
 pub use table::{Id, Table};
 pub use text::printable;
@@ -28,6 +30,8 @@ pub struct Profile {
     pub blobs: Table<Blob>,
     /// The compiled versions of the functions.
     pub code: Table<Code>,
+    /// Lines of source, each distinct one once.
+    pub texts: Table<SourceText>,
     /// Places in that code.
     pub frames: Table<Frame>,
     /// Stacks. A stack's caller always has a lower id.
@@ -63,6 +67,12 @@ impl Profile {
             values.push(fold(stack.caller.map_or(root, |caller| values[caller.index()]), id));
         }
         values
+    }
+
+    /// About how many bytes its tables take, with the caches that fill them.
+    pub fn weight(&self) -> usize {
+        let small = self.functions.len() + self.code.len() + self.frames.len() + self.texts.len();
+        self.stacks.len() * 32 + small * 192 + self.blobs.len() * 2048
     }
 
     /// Nanoseconds since the Unix epoch at the monotonic `time`.

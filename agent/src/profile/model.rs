@@ -129,6 +129,19 @@ pub struct Code {
     pub positions: Vec<(u32, Option<Position>)>,
 }
 
+/// A line of source, or a script's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceText(pub String);
+
+/// A place in a script that a tool has generated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Generated {
+    /// The script's name.
+    pub file: Option<Id<SourceText>>,
+    /// The place.
+    pub position: Position,
+}
+
 /// One place in one function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
@@ -142,12 +155,24 @@ pub struct Frame {
     pub position: Option<Position>,
     /// Whether it is compiled into its caller.
     pub inlined: bool,
+    /// Where it was in the script that ran, if a source map has changed `position`.
+    pub generated: Option<Generated>,
+    /// The source at `position`.
+    pub text: Option<Id<SourceText>>,
 }
 
 impl Frame {
     /// A frame of which only the function is known.
     pub fn of(function: Id<Function>) -> Self {
-        Self { function, code: None, offset: 0, position: None, inlined: false }
+        Self {
+            function,
+            code: None,
+            offset: 0,
+            position: None,
+            inlined: false,
+            generated: None,
+            text: None,
+        }
     }
 }
 

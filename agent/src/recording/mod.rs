@@ -57,6 +57,7 @@ mod tag {
     pub const EVENTS: u32 = 10;
     pub const SAMPLES: u32 = 11;
     pub const COUNTERS: u32 = 12;
+    pub const TEXTS: u32 = 13;
 }
 
 /// Stacks, one field after the other, which compresses better.

@@ -10,7 +10,8 @@ use super::{
     ChunkHeader, MAGIC, MAX_CHUNK_BYTES, SEGMENT_MARK, SampleColumns, StackColumns, VERSION, tag,
 };
 use crate::profile::{
-    Anchor, Blob, Code, Event, Frame, Function, Id, Library, Profile, Sample, Stack, Table, Thread,
+    Anchor, Blob, Code, Event, Frame, Function, Id, Library, Profile, Sample, SourceText, Stack,
+    Table, Thread,
 };
 
 /// What a recording holds.
@@ -97,6 +98,7 @@ struct Segment {
     functions: Renumbering<Function>,
     blobs: Renumbering<Blob>,
     code: Renumbering<Code>,
+    texts: Renumbering<SourceText>,
     frames: Renumbering<Frame>,
     stacks: Renumbering<Stack>,
     threads: Renumbering<Thread>,
@@ -140,6 +142,7 @@ impl Reader {
             tag::LIBRARIES => ids.libraries.read(body, &mut profile.libraries, |_| Some(()))?,
             tag::FUNCTIONS => ids.functions.read(body, &mut profile.functions, |_| Some(()))?,
             tag::BLOBS => ids.blobs.read(body, &mut profile.blobs, |_| Some(()))?,
+            tag::TEXTS => ids.texts.read(body, &mut profile.texts, |_| Some(()))?,
             tag::THREADS => ids.threads.read(body, &mut profile.threads, |_| Some(()))?,
             tag::EVENTS => ids.events.read(body, &mut profile.events, |_| Some(()))?,
             tag::CODE => ids.code.read(body, &mut profile.code, |code| {
@@ -149,6 +152,8 @@ impl Reader {
             })?,
             tag::FRAMES => ids.frames.read(body, &mut profile.frames, |frame| {
                 frame.function = ids.functions.get(frame.function)?;
+                ids.texts.update(&mut frame.text)?;
+                frame.generated.iter_mut().try_for_each(|at| ids.texts.update(&mut at.file))?;
                 ids.code.update(&mut frame.code)
             })?,
             tag::STACKS => self.stacks(&decode(body)?)?,

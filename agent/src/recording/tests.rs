@@ -2,7 +2,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::profile::tests::{add_sample, any_stacks};
-use crate::profile::{Anchor, Blob, Code, Counters, Library, Position, Profile, Tier};
+use crate::profile::{
+    Anchor, Blob, Code, Counters, Generated, Library, Position, Profile, SourceText, Tier,
+};
 
 type Stacks = Vec<(Vec<&'static str>, bool)>;
 
@@ -87,6 +89,11 @@ fn full_profile() -> Profile {
         offset: 1,
         position,
         inlined: true,
+        generated: Some(Generated {
+            file: Some(profile.texts.intern(SourceText("a.min.js".into()))),
+            position: Position { line: 1, column: 99 },
+        }),
+        text: Some(profile.texts.intern(SourceText("return 1;".into()))),
     });
     profile.anchors.push(Anchor { monotonic: 900, wall: 1_798_900_000_000_000_000 });
     profile.counters = Counters { lost: 1, damaged_records: 2, unknown_moves: 3 };

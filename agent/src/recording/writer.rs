@@ -21,7 +21,7 @@ pub struct Writer<W> {
     output: W,
     compressor: zstd::bulk::Compressor<'static>,
     /// For each tag, how many rows of its table the segment holds.
-    written: [usize; 13],
+    written: [usize; 14],
     starts_segment: bool,
     records: Vec<u8>,
 }
@@ -52,6 +52,7 @@ impl<W: Write> Writer<W> {
         self.table(tag::FUNCTIONS, &profile.functions, ROWS_IN_A_RECORD)?;
         self.table(tag::BLOBS, &profile.blobs, 1)?;
         self.table(tag::CODE, &profile.code, 16)?;
+        self.table(tag::TEXTS, &profile.texts, ROWS_IN_A_RECORD / 4)?;
         self.table(tag::FRAMES, &profile.frames, ROWS_IN_A_RECORD)?;
         self.stacks(profile)?;
         self.table(tag::THREADS, &profile.threads, ROWS_IN_A_RECORD)?;

@@ -22,6 +22,8 @@ pub enum View {
     BottomUp,
     /// The native functions that JS calls
     CEntries,
+    /// The hottest lines of JS, with their source
+    Lines,
 }
 
 /// What to report.
@@ -61,6 +63,7 @@ impl Report {
             }
             View::Flat => rows::flat(profile, CallTree::of_callees(profile, focus).flat(), least),
             View::CEntries => rows::flat(profile, profile.c_entries(), least),
+            View::Lines => rows::lines(profile, least),
             View::TopDown => {
                 rows::tree(profile, CallTree::of_callees(profile, focus).top_down(least))
             }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::{View, percent};
-use crate::profile::{FlatRow, Kind, Label, Profile, TreeRow};
+use crate::profile::{FlatRow, Kind, Label, Profile, TreeRow, printable};
 
 /// Deeper rows are numbered rather than indented further, which keeps a deep tree's text linear.
 const MAX_INDENT: usize = 40;
@@ -20,6 +20,10 @@ pub(super) struct Row<'a> {
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     function_line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
     #[serde(rename = "self")]
     self_samples: u64,
     total: u64,
@@ -49,6 +53,8 @@ impl<'a> Row<'a> {
             kind: function.map_or(Kind::Unknown, |function| function.kind),
             file: function.and_then(|function| function.file.as_deref()),
             function_line: function.and_then(|function| Some(function.position?.line)),
+            line: None,
+            text: None,
             self_samples,
             total,
             source: (profile, label),
@@ -68,6 +74,16 @@ pub(super) fn flat(
     let rows = rows.into_iter().filter(|row| row.total >= least);
     rows.map(|row| {
         Row::new(profile, Label::Function(row.function), None, row.self_samples, row.total)
+    })
+    .collect()
+}
+
+pub(super) fn lines(profile: &Profile, least: u64) -> Vec<Row<'_>> {
+    let rows = profile.lines().into_iter().filter(|row| row.self_samples >= least);
+    rows.map(|row| Row {
+        line: row.line,
+        text: row.text.map(|text| profile.texts[text].0.as_str()),
+        ..Row::new(profile, Label::Function(row.function), None, row.self_samples, row.total)
     })
     .collect()
 }
@@ -95,12 +111,28 @@ impl Table<'_> {
         writeln!(out, "\n")?;
         match view {
             View::Flat => write_flat(&self.rows, self.samples, out),
+            View::Lines => self.write_lines(out),
             View::BottomUp => self.write_tree("function, then its callers", false, out),
             View::TopDown => self.write_tree("function, then its callees", true, out),
             View::Summary | View::CEntries => {
                 self.write_tree("native function called from JS", true, out)
             }
         }
+    }
+
+    fn write_lines(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "    self   total  samples  line")?;
+        for row in &self.rows {
+            let (own, total) =
+                (percent(row.self_samples, self.samples), percent(row.total, self.samples));
+            let line = row.line.map_or_else(|| "?".into(), |line| line.to_string());
+            let place = format!("{}:{line} in {}", row.file.unwrap_or_default(), row.name);
+            writeln!(out, "  {own}  {total}  {:7}  {}", row.self_samples, printable(&place))?;
+            if let Some(text) = row.text {
+                writeln!(out, "{:29}{}", "", printable(text))?;
+            }
+        }
+        Ok(())
     }
 
     fn write_tree(&self, heading: &str, show_own: bool, out: &mut impl Write) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use v8tap_common::frame::Bytecode;
 
-use super::Named;
+use super::{HeapFrames, Named};
 use crate::code_map::{CodeMap, Found};
 use crate::profile::{Blob, Code, Counters, Frame, Id, Profile, Tier};
 use crate::v8::{CodeEvent, CodeSource, Record, Runtime, SourceKind};
@@ -13,6 +13,8 @@ use crate::v8::{CodeEvent, CodeSource, Record, Runtime, SourceKind};
 /// The sources of one process, the most trusted first.
 #[derive(Default)]
 pub struct JitCode {
+    /// Its heap, if that can be read.
+    pub heap: Option<HeapFrames>,
     sources: Vec<Followed>,
     segment: u64,
 }
@@ -48,9 +50,14 @@ impl JitCode {
         self.sources.iter_mut().fold(false, |grew, followed| followed.source.observe() | grew)
     }
 
-    /// The time before which every source has been observed.
+    /// The time before which every source has been observed. The heap will not wait for the others.
     pub fn horizon(&self) -> u64 {
-        self.sources.iter().map(|followed| followed.source.horizon()).min().unwrap_or(u64::MAX)
+        self.sources
+            .iter()
+            .filter(|_| self.heap.is_none())
+            .map(|followed| followed.source.horizon())
+            .min()
+            .unwrap_or(u64::MAX)
     }
 
     /// Applies the events up to `time`.
@@ -71,7 +78,9 @@ impl JitCode {
     pub(super) fn advance(&mut self, time: u64, segment: u64, counters: &mut Counters) {
         if std::mem::replace(&mut self.segment, segment) != segment {
             self.sources.iter_mut().for_each(|followed| followed.described.clear());
+            self.heap.iter_mut().for_each(HeapFrames::forget_frames);
         }
+        self.heap.iter_mut().for_each(|frames| frames.heap.stay_light());
         self.catch_up(time, counters);
     }
 
@@ -107,7 +116,7 @@ impl Followed {
 pub(super) struct Lookup<'a> {
     pub jit: &'a mut JitCode,
     pub time: u64,
-    pub runtime: &'a Runtime,
+    pub runtime: Option<&'a Runtime>,
 }
 
 impl Lookup<'_> {
@@ -123,7 +132,7 @@ impl Lookup<'_> {
     /// The interpreted frame that runs `bytecode`. The collector moves bytecode without a word to
     /// the perf map, so an entry counts only if both its start and its size match.
     pub fn bytecode(&mut self, profile: &mut Profile, bytecode: Bytecode) -> Option<Named> {
-        let header = &self.runtime.bytecode_header;
+        let header = &self.runtime?.bytecode_header;
         let starts = bytecode.array.checked_add(*header.start())?
             ..=bytecode.array.checked_add(*header.end())?;
         let running = bytecode.array.wrapping_add(1 + u64::from(bytecode.offset));

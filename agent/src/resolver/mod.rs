@@ -1,5 +1,7 @@
 //! Turns raw stacks and code events, in time order, into a profile. Nothing here waits.
 
+mod frames;
+mod heap;
 mod jit;
 mod native;
 
@@ -7,15 +9,26 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+pub use heap::HeapFrames;
 pub use jit::JitCode;
 use v8tap_common::frame::RawFrame;
+use v8tap_common::identity::TRUSTED_NANOSECONDS;
 
-use crate::native::Libraries;
+use crate::native::{KernelSymbols, Libraries};
 use crate::profile::{Event, Frame, Function, Id, Kind, Profile, Sample, Stack, Thread, VmState};
 use crate::v8::{Role, Runtime};
 
 /// The last stacks of more threads than this are forgotten.
 const MAX_REMEMBERED_THREADS: usize = 1024;
+
+/// What goes into a profile.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Whether the text of sampled lines does.
+    pub keep_source: bool,
+    /// Whether source maps are applied.
+    pub source_maps: bool,
+}
 
 /// A sample whose stack is walked, but not named.
 #[derive(Debug)]
@@ -41,8 +54,8 @@ pub struct ProcessCode {
     pub jit: Rc<RefCell<JitCode>>,
     /// If `jit` is its parent's, when it was forked: only the code from before then is its own.
     pub forked_at: Option<u64>,
-    /// Its kind of V8.
-    pub runtime: Runtime,
+    /// Its V8, if it has one.
+    pub runtime: Option<Rc<Runtime>>,
     last_stacks: HashMap<u32, LastStack>,
 }
 
@@ -53,6 +66,7 @@ struct LastStack {
     libraries: Rc<Libraries>,
     /// The segment, and the count of removed code, for which `frames` hold.
     valid_for: (u64, u64),
+    time: u64,
 }
 
 /// A stack, as far as it is built from its root.
@@ -84,15 +98,25 @@ impl Named {
 }
 
 /// Builds the current segment of a profile.
-#[derive(Default)]
 pub struct Resolver {
     /// The segment. Its samples may be taken out at any time.
     pub profile: Profile,
+    options: Options,
     segment: u64,
     native: native::Names,
 }
 
 impl Resolver {
+    /// A resolver with an empty profile.
+    pub fn new(options: Options, kernel: KernelSymbols) -> Self {
+        Self {
+            profile: Profile::default(),
+            options,
+            segment: 0,
+            native: native::Names::new(kernel),
+        }
+    }
+
     /// Starts again with empty tables, so that memory does not grow with time.
     pub fn start_segment(&mut self) {
         self.profile = Profile::default();
@@ -102,6 +126,36 @@ impl Resolver {
 
     /// Names the frames of `raw`, with the code and the libraries that its process had at the time.
     pub fn add_sample(&mut self, raw: RawStack, code: &mut ProcessCode, libraries: &Rc<Libraries>) {
+        let mut built = self.user_stack(&raw, code, libraries);
+        let profile = &mut self.profile;
+        for (index, &address) in raw.kernel.iter().enumerate().rev() {
+            let named = self.native.kernel(profile, address.wrapping_sub((index > 0).into()));
+            built.push(profile, named);
+        }
+        let stack = built.stack.unwrap_or_else(|| {
+            let frame = Named::unknown(profile).frame;
+            profile.stacks.intern(Stack { caller: None, frame })
+        });
+        let (thread, event) =
+            (profile.threads.intern(raw.thread), profile.events.intern(Event(Event::CPU.into())));
+        let RawStack { time, weight, complete, .. } = raw;
+        profile.samples.push(Sample {
+            time,
+            weight,
+            thread,
+            event,
+            stack,
+            state: built.state,
+            complete,
+        });
+    }
+
+    fn user_stack(
+        &mut self,
+        raw: &RawStack,
+        code: &mut ProcessCode,
+        libraries: &Rc<Libraries>,
+    ) -> Built {
         let jit = &mut *code.jit.borrow_mut();
         jit.advance(raw.time, self.segment, &mut self.profile.counters);
         if code.last_stacks.len() > MAX_REMEMBERED_THREADS {
@@ -109,7 +163,9 @@ impl Resolver {
         }
         let last = code.last_stacks.entry(raw.thread.tid).or_default();
         let valid_for = (self.segment, jit.removals());
-        if last.valid_for != valid_for || !Rc::ptr_eq(&last.libraries, libraries) {
+        // The heap tells of no removals.
+        let too_old = jit.heap.is_some() && raw.time.abs_diff(last.time) > TRUSTED_NANOSECONDS;
+        if too_old || last.valid_for != valid_for || !Rc::ptr_eq(&last.libraries, libraries) {
             last.frames.clear();
             (last.valid_for, last.libraries) = (valid_for, libraries.clone());
         }
@@ -121,97 +177,51 @@ impl Resolver {
             .take_while(|(new, (old, _))| *new == old)
             .count();
         last.frames.truncate(shared);
+        last.time = raw.time;
 
         let root = Built { stack: None, state: VmState::Other, interpreting: false };
         let mut built = last.frames.last().map_or(root, |&(_, built)| built);
-        let mut lookup =
-            jit::Lookup { jit, time: code.forked_at.unwrap_or(raw.time), runtime: &code.runtime };
+        let mut namer = frames::Namer {
+            profile: &mut self.profile,
+            options: self.options,
+            native: &mut self.native,
+            libraries,
+            lookup: jit::Lookup {
+                jit,
+                time: code.forked_at.unwrap_or(raw.time),
+                runtime: code.runtime.as_deref(),
+            },
+            time: raw.time,
+            found: Vec::new(),
+        };
         let mut all_named = true;
-        for frame in raw.user.iter().rev().skip(shared) {
-            let (named, interpreted) = self.name(frame, &mut lookup, libraries);
-            // Running a bytecode is the interpreted function's own time.
-            if !(built.interpreting
-                && named.is_some_and(|named| named.role == Role::BytecodeHandler))
-            {
-                built = self.push(built, named);
+        for (index, frame) in raw.user.iter().enumerate().rev().skip(shared) {
+            let outcome = namer.name(frame, raw.user.get(index + 1));
+            for &named in namer.found.iter().rev() {
+                built.push(namer.profile, named);
             }
-            built.interpreting = interpreted;
-            // What has no name now may have one at the next sample.
-            all_named &= named.is_some();
+            built.interpreting = outcome.interpreted;
+            all_named &= !outcome.lacking;
             if all_named {
                 last.frames.push((*frame, built));
             }
         }
-        for (index, &address) in raw.kernel.iter().enumerate().rev() {
-            let named =
-                self.native.kernel(&mut self.profile, address.wrapping_sub((index > 0).into()));
-            built = self.push(built, Some(named));
-        }
-
-        let Some(stack) = built.stack.or_else(|| self.push(built, None).stack) else { return };
-        let thread = self.profile.threads.intern(raw.thread);
-        let event = self.profile.events.intern(Event(Event::CPU.into()));
-        let RawStack { time, weight, complete, .. } = raw;
-        self.profile.samples.push(Sample {
-            time,
-            weight,
-            thread,
-            event,
-            stack,
-            state: built.state,
-            complete,
-        });
+        built
     }
+}
 
-    /// The name of a frame, and whether the frame is an interpreted function's.
-    fn name(
-        &mut self,
-        frame: &RawFrame,
-        lookup: &mut jit::Lookup,
-        libraries: &Libraries,
-    ) -> (Option<Named>, bool) {
-        let (profile, address) = (&mut self.profile, frame.lookup_address());
-        let named = match libraries.backing(address) {
-            _ if frame.pc == 0 => None,
-            Some(backing) => {
-                let offset = backing.offset_of(address);
-                // A stripped V8 still lists its builtins, at either of the places where it maps them.
-                let builtin = |profile: &mut Profile| {
-                    let mut places = libraries.addresses_of(&backing.file, offset);
-                    places.find_map(|address| {
-                        lookup.code(profile, address).filter(|named| named.kind == Kind::Builtin)
-                    })
-                };
-                Some(self.native.library(profile, &backing.file, offset, builtin))
-            }
-            // Code that a source leaves out can sit where a function once was.
-            None => lookup.code(profile, address).filter(|named| {
-                named.kind != Kind::Js
-                    || !frame.has(RawFrame::TYPED)
-                    || frame.has(RawFrame::INTERRUPTED)
-            }),
-        };
-        let in_interpreter =
-            frame.pc == 0 || named.is_some_and(|named| named.role == Role::Interpreter);
-        if in_interpreter && frame.has(RawFrame::HAS_BYTECODE) {
-            return (lookup.bytecode(profile, frame.bytecode), true);
+impl Built {
+    fn push(&mut self, profile: &mut Profile, Named { frame, kind, role }: Named) {
+        // Running a bytecode is the interpreted function's own time.
+        if std::mem::take(&mut self.interpreting) && role == Role::BytecodeHandler {
+            return;
         }
-        (named, false)
-    }
-
-    fn push(&mut self, caller: Built, named: Option<Named>) -> Built {
-        let Named { frame, kind, role } =
-            named.unwrap_or_else(|| Named::unknown(&mut self.profile));
-        let state = match (role, caller.state) {
-            (Role::Enters(entered), _) => entered,
-            (Role::Interpreter | Role::BytecodeHandler, _) => VmState::Js,
-            (Role::Helper, VmState::Js) if kind == Kind::Native => VmState::Other,
-            (Role::Helper, state) => state,
+        self.state = match role {
+            Role::Enters(state) => state,
+            Role::Interpreter | Role::BytecodeHandler => VmState::Js,
+            Role::Helper if kind == Kind::Native && self.state == VmState::Js => VmState::Other,
+            Role::Helper => self.state,
         };
-        Built {
-            stack: Some(self.profile.stacks.intern(Stack { caller: caller.stack, frame })),
-            state,
-            interpreting: false,
-        }
+        self.stack = Some(profile.stacks.intern(Stack { caller: self.stack, frame }));
     }
 }

@@ -1,46 +1,64 @@
 //! Names frames in libraries and in the kernel.
 
-use std::cell::OnceCell;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use super::Named;
-use crate::native::{ElfFile, KernelSymbols};
+use super::jit::Lookup;
+use crate::code_map::Backing;
+use crate::native::{ElfFile, KernelSymbols, Libraries};
 use crate::profile::{Code, Frame, Function, Kind, Library, Profile};
-use crate::v8::builtin_from_symbol;
+use crate::v8::{Runtime, builtin_from_symbol};
 
-#[derive(Default)]
 pub(super) struct Names {
-    /// By file number and offset, with whether a symbol named it.
+    /// By file number and offset, with whether the file had a name for it.
     library_frames: HashMap<(u32, u64), (Named, bool)>,
     kernel_frames: HashMap<u64, Named>,
-    kernel_symbols: OnceCell<KernelSymbols>,
+    kernel_symbols: KernelSymbols,
 }
 
 impl Names {
+    pub fn new(kernel_symbols: KernelSymbols) -> Self {
+        Self {
+            library_frames: HashMap::default(),
+            kernel_frames: HashMap::default(),
+            kernel_symbols,
+        }
+    }
+
     pub fn forget_frames(&mut self) {
         self.library_frames.clear();
         self.kernel_frames.clear();
     }
 
-    /// The frame at `offset` of `file`: its symbol, or else what `otherwise` knows, or else the
-    /// library and the address of the function in it.
+    /// The frame at `address`: its symbol, or else the builtin that a source lists there, or else
+    /// the library and the address of the function in it.
     pub fn library(
         &mut self,
         profile: &mut Profile,
-        file: &ElfFile,
-        offset: u64,
-        otherwise: impl FnOnce(&mut Profile) -> Option<Named>,
+        backing: &Backing<Rc<ElfFile>>,
+        address: u64,
+        libraries: &Libraries,
+        lookup: &mut Lookup,
     ) -> Named {
-        let key = (file.number, offset);
-        let (named, has_symbol) =
-            *self.library_frames.entry(key).or_insert_with(|| library_frame(profile, file, offset));
-        if has_symbol { named } else { otherwise(profile).unwrap_or(named) }
+        let (file, offset) = (&backing.file, backing.offset_of(address));
+        let runtime = lookup.runtime.filter(|runtime| runtime.file == *file);
+        let (named, has_name) = *(self.library_frames.entry((file.number, offset)))
+            .or_insert_with(|| library_frame(profile, file, offset, runtime));
+        if has_name || runtime.is_none() {
+            return named;
+        }
+        // V8 lists its builtins at only one of the two places where it maps them.
+        let mut listed = libraries
+            .addresses_of(file, offset)
+            .filter_map(|address| lookup.code(profile, address));
+        listed.find(|named| named.kind == Kind::Builtin).unwrap_or(named)
     }
 
     pub fn kernel(&mut self, profile: &mut Profile, address: u64) -> Named {
         *self.kernel_frames.entry(address).or_insert_with(|| {
-            let symbol = self.kernel_symbols.get_or_init(KernelSymbols::read).function(address);
+            let symbol = self.kernel_symbols.function(address);
             let function =
                 Function::named(Kind::Kernel, symbol.name.as_deref().unwrap_or("<kernel>"));
             let frame =
@@ -50,21 +68,35 @@ impl Names {
     }
 }
 
-fn library_frame(profile: &mut Profile, file: &ElfFile, offset: u64) -> (Named, bool) {
-    let symbol = file.function(offset);
-    let function = if let Some(builtin) = symbol.name.as_deref().and_then(builtin_from_symbol) {
-        Function::named(Kind::Builtin, builtin)
-    } else {
-        let name = symbol
-            .name
-            .clone()
-            .unwrap_or_else(|| format!("{}+{:#x}", file.file_name(), symbol.address));
-        Function {
-            file: Some(file.path.clone()),
-            identity: symbol.address,
-            ..Function::named(Kind::Native, name)
-        }
-    };
+fn library_frame(
+    profile: &mut Profile,
+    file: &ElfFile,
+    offset: u64,
+    runtime: Option<&Runtime>,
+) -> (Named, bool) {
+    let mut symbol = file.function(offset);
+    let mut builtin = symbol.name.as_deref().and_then(builtin_from_symbol);
+    let stripped_v8 = runtime.filter(|_| symbol.name.is_none() && !file.has_all_symbols());
+    if let Some(found) = stripped_v8.and_then(|runtime| runtime.builtin(offset)) {
+        let within = offset - found.start;
+        symbol.address = symbol.address + u64::from(symbol.offset) - within;
+        (builtin, symbol.size, symbol.offset) =
+            (Some(found.name.as_str()), found.size, within as u32);
+    }
+    let function = builtin.map_or_else(
+        || {
+            let name = symbol
+                .name
+                .clone()
+                .unwrap_or_else(|| format!("{}+{:#x}", file.file_name(), symbol.address));
+            Function {
+                file: Some(file.path.clone()),
+                identity: symbol.address,
+                ..Function::named(Kind::Native, name)
+            }
+        },
+        |builtin| Function::named(Kind::Builtin, builtin),
+    );
     let function = profile.functions.intern(function);
     let build_id = file.image.as_ref().map(|image| image.build_id.clone()).unwrap_or_default();
     let code = profile.code.intern(Code {
@@ -77,5 +109,5 @@ fn library_frame(profile: &mut Profile, file: &ElfFile, offset: u64) -> (Named, 
         positions: Vec::new(),
     });
     let frame = Frame { code: Some(code), offset: symbol.offset, ..Frame::of(function) };
-    (Named::new(profile, frame), symbol.name.is_some())
+    (Named::new(profile, frame), symbol.name.is_some() || builtin.is_some())
 }

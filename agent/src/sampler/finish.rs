@@ -2,7 +2,7 @@
 
 use v8tap_common::arch::{HOST, Registers};
 use v8tap_common::frame::RawFrame;
-use v8tap_common::record::{MAX_USER_FRAMES, PAGE_BYTES, end};
+use v8tap_common::record::{MAX_USER_FRAMES, end};
 use v8tap_common::rule::Rule;
 use v8tap_common::tables::BLOCK_BITS;
 use v8tap_common::walk::{self, Step, Thread};
@@ -17,27 +17,28 @@ struct Copied<'a> {
     registers: &'a Registers,
     libraries: &'a Libraries,
     memory: Option<&'a Memory>,
-    tables: &'a mut UnwindTables,
+    tables: Option<&'a mut UnwindTables>,
 }
 
 impl Thread for Copied<'_> {
     fn rule(&mut self, address: u64) -> Option<Rule> {
         let Some(backing) = self.libraries.backing(address) else {
-            return self.libraries.contains(address).then_some(Rule::FRAME_POINTER);
+            return self.libraries.contains(address).then_some(Rule::JIT);
         };
         let offset = backing.offset_of(address);
-        self.tables.load_block(&backing.file, (offset >> BLOCK_BITS) as u32);
+        if let Some(tables) = &mut self.tables {
+            tables.load_block(&backing.file, (offset >> BLOCK_BITS) as u32);
+        }
         Some(backing.file.rule(offset))
     }
 
     fn stack_word(&mut self, address: u64) -> Option<u64> {
-        let within = address as usize % PAGE_BYTES;
-        let page =
-            self.pages.binary_search_by_key(&(address - within as u64), |page| page.0).ok()?;
-        Some(self.pages[page].1[within / 8])
+        let (start, words) =
+            self.pages[..self.pages.partition_point(|page| page.0 <= address)].last()?;
+        words.get((address - start) as usize / 8).copied()
     }
 
-    fn heap_word(&mut self, address: u64) -> Option<u64> {
+    fn length_word(&mut self, address: u64) -> Option<u64> {
         self.memory?.value(address)
     }
 
@@ -47,14 +48,15 @@ impl Thread for Copied<'_> {
 }
 
 /// Walks the rest of `sample`'s stack, and gives the kernel the rules that it lacked. Returns how
-/// the walk ended: [`Step::NoRule`] at an address that is not executable.
+/// the walk ended: [`Step::NoRule`] at an address that is not executable. `memory` is for the
+/// lengths of bytecode, if they are needed.
 pub fn finish_walk(
     sample: &mut RawSample,
     libraries: &Libraries,
     memory: Option<&Memory>,
-    tables: &mut UnwindTables,
+    tables: Option<&mut UnwindTables>,
 ) -> Step {
-    let Some(StackCopy { mut cursor, pages }) = sample.copy.take() else {
+    let Some(StackCopy { mut cursor, pages, guessed }) = sample.copy.take() else {
         return if sample.header.end == end::ROOT { Step::Root } else { Step::Cut };
     };
     let mut thread =
@@ -62,6 +64,10 @@ pub fn finish_walk(
     while sample.user.len() < MAX_USER_FRAMES {
         let mut frame = RawFrame::default();
         let step = walk::step(HOST, &mut thread, &mut cursor, &mut frame);
+        // The kernel has read what the functions that its guesses found were at the sample.
+        if let Some(&identity) = frame.function().and_then(|function| guessed.get(&function)) {
+            (frame.identity, frame.flags) = (identity, frame.flags | RawFrame::HAS_IDENTITY);
+        }
         sample.user.push(frame);
         if step != Step::Caller {
             return step;

@@ -31,6 +31,19 @@ pub(super) fn software(config: u32) -> perf_event_attr {
     }
 }
 
+/// A timer that fires `frequency` times in each second of CPU time.
+pub(super) fn timer(frequency: u32) -> perf_event_attr {
+    let mut attributes = software(sys::PERF_COUNT_SW_CPU_CLOCK);
+    attributes.__bindgen_anon_1.sample_period = period(frequency);
+    attributes.set_exclude_idle(1);
+    attributes
+}
+
+/// The nanoseconds between two samples.
+pub(super) fn period(frequency: u32) -> u64 {
+    1_000_000_000 / u64::from(frequency)
+}
+
 /// Opens an event on one CPU, or on any. `None` if the thread has exited.
 pub(super) fn open(
     mut attributes: perf_event_attr,
@@ -51,16 +64,25 @@ pub(super) fn open(
             0
         }
     };
-    let (cpu, flags) = (cpu.map_or(-1, |cpu| cpu as i32), sys::PERF_FLAG_FD_CLOEXEC.into());
+    open_as(attributes, pid, cpu)
+}
+
+fn open_as(mut attributes: perf_event_attr, pid: i32, cpu: Option<u32>) -> Result<Option<OwnedFd>> {
+    let (on_cpu, flags) = (cpu.map_or(-1, |cpu| cpu as i32), sys::PERF_FLAG_FD_CLOEXEC.into());
     // SAFETY: `attributes` is initialized, and states its own size.
-    match checked(unsafe { perf_event_open_sys::perf_event_open(&raw mut attributes, pid, cpu, -1, flags) }) {
+    match checked(unsafe { perf_event_open_sys::perf_event_open(&raw mut attributes, pid, on_cpu, -1, flags) }) {
         // SAFETY: the descriptor is new, and nothing else owns it.
         Ok(descriptor) => Ok(Some(unsafe { OwnedFd::from_raw_fd(descriptor) })),
         Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+        // Before Linux 5.13, what follows a thread's threads follows its children too.
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) && attributes.inherit_thread() == 1 => {
+            attributes.set_inherit_thread(0);
+            open_as(attributes, pid, cpu)
+        }
         Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
             Err(error).context("watching a target takes a descriptor for each thread and CPU: raise `ulimit -Hn`")
         }
-        Err(error) => Err(error).context("cannot open a perf event (seccomp, or kernel.perf_event_paranoid above 2, may forbid it)"),
+        Err(error) => Err(error).context("cannot open a perf event (seccomp, or kernel.perf_event_paranoid above 2, may forbid it): run v8tap with sudo"),
     }
 }
 
@@ -80,6 +102,11 @@ pub(super) fn share_buffer(event: &OwnedFd, owner: &OwnedFd) -> io::Result<()> {
         perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd())
     })
     .map(drop)
+}
+
+pub(super) fn disable(event: &OwnedFd) {
+    // SAFETY: the call takes a descriptor, which is open.
+    unsafe { perf_event_open_sys::ioctls::DISABLE(event.as_raw_fd(), 0) };
 }
 
 fn checked(result: i32) -> io::Result<i32> {

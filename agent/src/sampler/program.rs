@@ -28,10 +28,10 @@ const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// Lets aya copy a type that zerocopy has shown to be plain data.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct Plain<T>(pub T);
+pub(super) struct Bytes<T>(pub T);
 
 // SAFETY: `FromBytes` and `IntoBytes` mean that any bits are valid and that there is no padding.
-unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> aya::Pod for Plain<T> {}
+unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> aya::Pod for Bytes<T> {}
 
 pub(super) struct Program(Ebpf);
 
@@ -45,7 +45,7 @@ impl Program {
             .saturating_mul(2048)
             .clamp(2 << 20, 32 << 20)
             .next_power_of_two();
-        let settings = Plain(settings(ring_bytes)?);
+        let settings = Bytes(settings(ring_bytes)?);
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)

@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use aya::maps::{MapData, RingBuf};
 use foldhash::HashMap;
 use v8tap_common::frame::RawFrame;
+use v8tap_common::identity::Identity;
 use v8tap_common::record::{Handover, SampleHeader, StackPage, end, kind};
 use v8tap_common::walk::Cursor;
 use zerocopy::FromBytes;
@@ -27,8 +28,16 @@ pub struct RawSample {
 #[derive(Debug)]
 pub(super) struct StackCopy {
     pub cursor: Cursor,
-    /// The address and the words of each page, in order.
+    /// The address and the words of each piece, in order.
     pub pages: Vec<(u64, Vec<u64>)>,
+    /// By the address of its `JSFunction`, the identity of each frame that the kernel found by guessing.
+    pub guessed: HashMap<u64, Identity>,
+}
+
+impl StackCopy {
+    pub fn new(cursor: Cursor) -> Self {
+        Self { cursor, pages: Vec::new(), guessed: HashMap::default() }
+    }
 }
 
 pub(super) struct Records {
@@ -53,7 +62,7 @@ fn read(record: &[u8], copies: &mut HashMap<u32, StackCopy>) -> Option<Event> {
     match u32::read_from_prefix(record).ok()?.0 {
         kind::HANDOVER => {
             let Handover { cpu, cursor, .. } = Handover::read_from_bytes(record).ok()?;
-            copies.insert(cpu, StackCopy { cursor, pages: Vec::new() });
+            copies.insert(cpu, StackCopy::new(cursor));
             None
         }
         kind::STACK_PAGE => {
@@ -66,10 +75,16 @@ fn read(record: &[u8], copies: &mut HashMap<u32, StackCopy>) -> Option<Event> {
             let (kernel, user) = <[u64]>::ref_from_bytes(rest)
                 .ok()?
                 .split_at_checked(header.kernel_frames as usize)?;
-            let mut frames = Vec::with_capacity(user.len() + 1);
-            let mut words = user.iter().copied();
-            frames.extend(std::iter::from_fn(|| RawFrame::decode(&mut words)));
-            let copy = copies.remove(&header.cpu).filter(|_| header.end == end::HANDED_OVER);
+            let mut copy = copies.remove(&header.cpu).filter(|_| header.end == end::HANDED_OVER);
+            let (mut frames, mut words) =
+                (Vec::with_capacity(user.len() / 2), user.iter().copied());
+            while let Some(frame) = RawFrame::decode(&mut words) {
+                if !frame.has(RawFrame::GUESSED) {
+                    frames.push(frame);
+                } else if let Some((copy, identity)) = copy.as_mut().zip(frame.identity()) {
+                    copy.guessed.insert(frame.object, identity);
+                }
+            }
             let sample = RawSample { header, kernel: kernel.into(), user: frames, copy };
             Some(Event {
                 time: header.time,

@@ -13,12 +13,18 @@ const FIRST_USER_NAMESPACE: u64 = 0xefff_fffd;
 pub const MISSING_PTRACE: &str =
     "run v8tap with sudo, or give it CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";
 
-pub(super) fn check(frequency: u32) -> Result<()> {
+/// What eBPF needs.
+pub(super) fn check_privileges() -> Result<()> {
     let missing = missing_capabilities(capabilities(None)?.effective).join(" and ");
     ensure!(
         missing.is_empty(),
-        "sampling needs {missing}: run v8tap with sudo, or in a container add them with --cap-add"
+        "eBPF needs {missing}: run v8tap with sudo, or in a container add them with --cap-add"
     );
+    Ok(())
+}
+
+/// What any sampling needs.
+pub(super) fn check(frequency: u32) -> Result<()> {
     ensure!(
         std::fs::read_link("/proc/self")
             .is_ok_and(|pid| pid.as_os_str() == std::process::id().to_string().as_str()),

@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
-use perf_event_open_sys::bindings::PERF_COUNT_SW_CPU_CLOCK;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -31,7 +30,7 @@ pub enum TimerPlacement {
 
 pub(super) struct Timers {
     program: OwnedFd,
-    period: u64,
+    frequency: u32,
     events: Vec<OwnedFd>,
     /// The online CPUs that have no timer yet; none if the timers are on threads.
     uncovered: BTreeSet<u32>,
@@ -40,12 +39,7 @@ pub(super) struct Timers {
 impl Timers {
     pub fn new(program: OwnedFd, frequency: u32) -> Result<Self> {
         let uncovered = perf_event::online_cpus()?.into_iter().collect();
-        Ok(Self {
-            program,
-            period: 1_000_000_000 / u64::from(frequency),
-            events: Vec::new(),
-            uncovered,
-        })
+        Ok(Self { program, frequency, events: Vec::new(), uncovered })
     }
 
     pub fn start(&mut self, processes: &[&Process], placement: TimerPlacement) -> Result<()> {
@@ -111,10 +105,7 @@ impl Timers {
     }
 
     fn open(&mut self, scope: Scope, cpu: Option<u32>) -> Result<()> {
-        let mut attributes = perf_event::software(PERF_COUNT_SW_CPU_CLOCK);
-        attributes.__bindgen_anon_1.sample_period = self.period;
-        attributes.set_exclude_idle(1);
-        if let Some(event) = perf_event::open(attributes, scope, cpu)? {
+        if let Some(event) = perf_event::open(perf_event::timer(self.frequency), scope, cpu)? {
             perf_event::attach_program(&event, &self.program)
                 .context("cannot attach the eBPF program to a timer")?;
             self.events.push(event);

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use aya::maps::{HashMap, Map, MapData};
 use indexmap::IndexSet;
 use memmap2::{MmapMut, MmapOptions};
+use v8tap_common::identity::HeapOffsets;
 use v8tap_common::rule::Rule;
 use v8tap_common::tables::{
     AddressSpace, BlockKey, BlockRows, MAX_BLOCKS, MAX_ROWS, MAX_RULES, NO_FILE, NO_RULE, Region,
@@ -13,7 +14,7 @@ use v8tap_common::tables::{
 };
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::program::{Plain, Program};
+use super::program::{Bytes, Program};
 use crate::native::{ElfFile, Libraries};
 
 /// Older V8s leave a guard page and a header between pages of code, which no library fits into.
@@ -23,8 +24,8 @@ type Set<T> = IndexSet<T, foldhash::fast::RandomState>;
 
 /// The kernel's unwind tables. They are a cache: a walk that misses is finished in user space.
 pub struct UnwindTables {
-    spaces: HashMap<MapData, u32, Plain<AddressSpace>>,
-    blocks: HashMap<MapData, Plain<BlockKey>, Plain<BlockRows>>,
+    spaces: HashMap<MapData, u32, Bytes<AddressSpace>>,
+    blocks: HashMap<MapData, Bytes<BlockKey>, Bytes<BlockRows>>,
     table: MmapMut,
     loaded: Set<BlockKey>,
     rules: Set<Rule>,
@@ -53,14 +54,20 @@ impl UnwindTables {
             rows_used: 0,
             version: 0,
         };
-        // These take the indices `NO_RULE` and `FRAME_POINTER_RULE`.
+        // These take the indices `NO_RULE` and `JIT_RULE`.
         tables.rule_index(Rule::with_flags(u16::MAX));
-        tables.rule_index(Rule::FRAME_POINTER);
+        tables.rule_index(Rule::JIT);
         Ok(tables)
     }
 
-    /// Sets the regions of a process, and returns their version.
-    pub fn set_regions(&mut self, pid: u32, image: u64, libraries: &Libraries) -> u32 {
+    /// Sets the regions of a process and the offsets in its heap, and returns their version.
+    pub fn set_regions(
+        &mut self,
+        pid: u32,
+        image: u64,
+        libraries: &Libraries,
+        heap: HeapOffsets,
+    ) -> u32 {
         let mut regions: Vec<Region> = Vec::new();
         for (range, backing) in libraries.iter() {
             let (file, offset) = backing.map_or((NO_FILE, 0), |backing| {
@@ -82,13 +89,14 @@ impl UnwindTables {
             }
         }
         self.version += 1;
-        let mut space = AddressSpace { image, version: self.version, ..AddressSpace::new_zeroed() };
+        let mut space =
+            AddressSpace { image, version: self.version, heap, ..AddressSpace::new_zeroed() };
         for (slot, region) in space.regions.iter_mut().zip(regions) {
             *slot = region;
             space.length += 1;
         }
         // If the map is full, this process's stacks are all walked in user space.
-        let _ = self.spaces.insert(pid, Plain(space), 0);
+        let _ = self.spaces.insert(pid, Bytes(space), 0);
         self.version
     }
 
@@ -109,7 +117,7 @@ impl UnwindTables {
         if self.rows_used + rows.len() > MAX_ROWS || self.loaded.len() == MAX_BLOCKS as usize {
             // The oldest go first, so no walk is still in their rows when those are overwritten.
             for old in self.loaded.drain(..) {
-                let _ = self.blocks.remove(&Plain(old));
+                let _ = self.blocks.remove(&Bytes(old));
             }
             self.rows_used = 0;
         }
@@ -118,7 +126,7 @@ impl UnwindTables {
             rows.as_bytes(),
         );
         let place = BlockRows { first: self.rows_used as u32, length: rows.len() as u32 };
-        if self.blocks.insert(Plain(key), Plain(place), 0).is_ok() {
+        if self.blocks.insert(Bytes(key), Bytes(place), 0).is_ok() {
             self.rows_used += rows.len();
             self.loaded.insert(key);
         }

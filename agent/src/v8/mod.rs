@@ -1,20 +1,25 @@
 //! What V8 tells about its code. Each source feeds the code map the same events, and is asked for
 //! a name only when that code has been sampled.
 
+mod builtins;
 mod discovery;
 mod growing_file;
+mod heap;
 mod jitdump;
 mod names;
 mod perf_map;
 mod runtime;
+mod text;
 mod unflushed;
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
 
 pub use discovery::{SourceKind, Target, find_sources};
+pub use heap::{Call, Compiled, Heap, JsFunction, Layout, Located, Owner, Script};
 pub use names::{Role, builtin_from_symbol};
 pub use runtime::Runtime;
+pub use text::{Source, Text};
 
 use crate::code_map::Born;
 use crate::profile::{Function, Position, Tier};

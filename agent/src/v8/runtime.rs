@@ -1,10 +1,14 @@
 //! Recognises V8 in a file by its content, whatever the file is called.
 
-use std::ops::RangeInclusive;
+use std::cell::OnceCell;
+use std::ops::{Range, RangeInclusive};
+use std::rc::Rc;
 
-use memchr::memmem::Finder;
-
-use crate::native::Image;
+use super::builtins;
+use super::heap::{BytecodeSizes, Constants, Layout};
+use crate::code_map::{Symbol, SymbolTable};
+use crate::native::ElfFile;
+use crate::process::Memory;
 
 /// Even a V8 without compilers has more code, so smaller files are not searched.
 const MIN_CODE_BYTES: u64 = 2 << 20;
@@ -13,60 +17,76 @@ const V8_MARK: &str = "InterpreterEntryTrampoline";
 /// The size of a `BytecodeArray`'s header in the builds that do not publish it: from V8 9 on, with
 /// and without pointer compression and the sandbox.
 const BYTECODE_HEADERS: RangeInclusive<u64> = 32..=72;
+/// The size of all the builtins together.
+const BLOB_BYTES: Range<u64> = 1 << 20..8 << 20;
 
-/// A program that embeds V8.
-#[derive(Clone, Debug)]
+/// A file that holds V8.
+#[derive(Debug)]
 pub struct Runtime {
+    /// The file.
+    pub file: Rc<ElfFile>,
+    /// V8's major and minor version, if the file exports it.
+    pub version: Option<(i32, i32)>,
     /// The argument that passes a flag to its V8, up to the flag itself.
     pub flag_prefix: &'static str,
     /// How far into a `BytecodeArray` its bytecode may start.
     pub bytecode_header: RangeInclusive<u64>,
-}
-
-impl Default for Runtime {
-    /// d8, and what is assumed of any embedder that says no more.
-    fn default() -> Self {
-        Self { flag_prefix: "", bytecode_header: BYTECODE_HEADERS }
-    }
+    /// The layout of its heap, or why that is not known.
+    pub layout: Result<Rc<Layout>, String>,
+    bytecode_sizes: OnceCell<Option<BytecodeSizes>>,
+    builtins: OnceCell<SymbolTable<String>>,
 }
 
 impl Runtime {
-    /// The runtime in `image`, if it holds V8.
-    pub fn recognise(image: &Image) -> Option<Self> {
+    /// The runtime in `file`, if it holds V8.
+    pub fn recognise(file: &Rc<ElfFile>) -> Option<Self> {
+        let image = file.image.as_ref()?;
         if image.code().map(|segment| segment.size).max()? < MIN_CODE_BYTES {
             return None;
         }
-        if let Some((_, address)) =
-            image.exported_variables("v8dbg_class_BytecodeArray__data__").pop()
-        {
-            let mut header = [0; 4];
-            image.read_some(image.offset_of(address)?, &mut header);
-            let header = u32::from_le_bytes(header).into();
-            return Some(Self { bytecode_header: header..=header, ..Self::default() });
-        }
-        let flag_prefix = match read_only_data_has(image, [V8_MARK, "DENO_V8_FLAGS", "js-flags"]) {
-            [false, ..] => return None,
-            [_, true, _] => "--v8-flags=",
-            [_, _, true] => "--js-flags=",
+        let constants = Constants::read(image);
+        let header: Option<u64> = constants.find("class_BytecodeArray.data");
+        let has = |text: &str| image.find(".rodata", text.as_bytes()).next().is_some();
+        let flag_prefix = match header {
+            None if !has(V8_MARK) => return None,
+            None if has("DENO_V8_FLAGS") => "--v8-flags=",
+            None if has("js-flags") => "--js-flags=",
             _ => "",
         };
-        Some(Self { flag_prefix, ..Self::default() })
+        Some(Self {
+            file: file.clone(),
+            version: constants.version(),
+            flag_prefix,
+            bytecode_header: header.map_or(BYTECODE_HEADERS, |header| header..=header),
+            layout: Layout::new(&constants).map(Rc::new).map_err(|error| error.to_string()),
+            bytecode_sizes: OnceCell::new(),
+            builtins: OnceCell::new(),
+        })
     }
-}
 
-fn read_only_data_has<const N: usize>(image: &Image, texts: [&str; N]) -> [bool; N] {
-    const PIECE_BYTES: usize = 128 << 10;
-    const MAX_PIECES: usize = 8192;
-    let (finders, mut found) = (texts.map(Finder::new), [false; N]);
-    // Pieces overlap, so that a text is whole in one of them.
-    let mut buffer = vec![0; PIECE_BYTES + 64];
-    for offset in
-        image.section(".rodata").unwrap_or_default().offsets().step_by(PIECE_BYTES).take(MAX_PIECES)
-    {
-        let length = image.read_some(offset, &mut buffer);
-        for (finder, found) in finders.iter().zip(&mut found) {
-            *found = *found || finder.find(&buffer[..length]).is_some();
-        }
+    /// The table has a symbol only in some builds, so it is found by how it begins.
+    pub(super) fn bytecode_sizes(&self) -> Option<&BytecodeSizes> {
+        let find = || {
+            let image = self.file.image.as_ref()?;
+            image.find(".rodata", &BytecodeSizes::START).find_map(|offset| {
+                let mut bytes = [0; BytecodeSizes::MAX_BYTES];
+                image.read_some(offset, &mut bytes);
+                BytecodeSizes::parse(&bytes)
+            })
+        };
+        self.bytecode_sizes.get_or_init(find).as_ref()
     }
-    found
+
+    /// The file offset of its builtins, if the anonymous `range` of `memory` is a copy of them.
+    pub fn builtins_copied_to(&self, memory: &Memory, range: &Range<u64>) -> Option<u64> {
+        BLOB_BYTES
+            .contains(&(range.end - range.start))
+            .then(|| builtins::copied_from(&self.file, memory, range))?
+    }
+
+    /// The builtin at a file offset, by V8's own tables, for a file that has no symbols.
+    pub fn builtin(&self, offset: u64) -> Option<&Symbol<String>> {
+        let read = || SymbolTable::new(builtins::read(&self.file).unwrap_or_default());
+        self.builtins.get_or_init(read).containing(offset).next()
+    }
 }

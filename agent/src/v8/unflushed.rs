@@ -45,7 +45,7 @@ impl Unflushed {
             libraries.files().find(|(_, backing)| backing.file.file_name().starts_with("libc."))?;
         let image = libc.file.image.as_ref()?;
         let load_bias = range.start.wrapping_sub(image.address_of(libc.offset_of(range.start))?);
-        let (_, list) = image.exported_variables("_IO_list_all").pop()?;
+        let (_, list) = image.exported_variables(&["_IO_list_all"]).pop()?;
         let first = memory.value::<u64>(list.wrapping_add(load_bias));
         let address =
             std::iter::successors(first, |&address| Some(memory.value::<Stream>(address)?.next))

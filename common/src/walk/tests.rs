@@ -17,7 +17,7 @@ impl Thread for Fake {
     fn stack_word(&mut self, address: u64) -> Option<u64> {
         self.memory.get(&address).copied()
     }
-    fn heap_word(&mut self, address: u64) -> Option<u64> {
+    fn length_word(&mut self, address: u64) -> Option<u64> {
         self.stack_word(address)
     }
     fn register(&self, index: u8) -> u64 {
@@ -134,17 +134,31 @@ fn arm64_native_caller_of_v8_is_found_without_its_stack_pointer() {
 #[test]
 fn interpreter_slots_are_read_with_and_without_pointer_compression() {
     for (offset, length) in [(70 << 32, 21 << 32), (70 << 1, 0xdead_0000_0000 | 21 << 1)] {
-        let memory = [(0x80f8, 0x5001), (0x80e0, 0x6001), (0x80d8, offset), (0x6008, length)];
+        let memory = [
+            (0x80f8, 0x5001),
+            (0x80f0, 0x50_0001),
+            (0x80e0, 0x6001),
+            (0x80d8, offset),
+            (0x6008, length),
+        ];
         let (frames, _) = Fake::new(&X86_64, 0x8100, &[Rule::FRAME_POINTER], &memory).walk();
         assert_eq!(frames[0].bytecode, Bytecode { array: 0x6000, offset: 70, length: 21 });
-        let (words, count) = frames[0].encode();
-        assert_eq!(RawFrame::decode(&mut words[..count].iter().copied()), Some(frames[0]));
+        assert_eq!(frames[0].function(), Some(0x50_0000));
+        let mut words = Vec::new();
+        frames[0].encode(|word| words.push(word));
+        assert_eq!(RawFrame::decode(&mut words.into_iter()), Some(frames[0]));
     }
 }
 
 #[test]
 fn slots_below_the_stack_pointer_are_left_over_from_another_frame() {
-    let memory = [(0x8008, 0x5001), (0x7ff0, 0x6001), (0x7fe8, 70 << 32), (0x6008, 21 << 32)];
+    let memory = [
+        (0x8008, 0x5001),
+        (0x8000, 0x50_0001),
+        (0x7ff0, 0x6001),
+        (0x7fe8, 70 << 32),
+        (0x6008, 21 << 32),
+    ];
     let (frames, _) = Fake::new(&X86_64, 0x8010, &[Rule::FRAME_POINTER], &memory).walk();
     assert!(!frames[0].has(RawFrame::HAS_BYTECODE));
 }

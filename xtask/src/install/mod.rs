@@ -3,6 +3,7 @@
 pub mod apt;
 pub mod cache;
 pub mod conda;
+pub mod debian;
 pub mod npm;
 pub mod runtimes;
 pub mod rust;

@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::Shell;
 
-use super::{cache, conda, npm};
+use super::{cache, conda, debian, npm};
 
 /// The node of the benchmark and of the arm64 guest.
 const MAIN_NODE: &str = "24.24.0";
 const OFFICIAL_NODES: [&str; 5] = ["18.20.8", "20.20.2", "22.24.0", MAIN_NODE, "26.15.1"];
 const CONDA_NODE: &str = "nodejs==26.10.0";
 const DENO: &str = "deno==2.8.0";
+/// Makes the bundles and source maps that the tests run.
+const ESBUILD: &str = "0.28.2";
+const NPM_ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
 
 /// Installs every runtime, and returns the folder that the tests know as `V8TAP_RUNTIMES`.
 pub fn all(sh: &Shell) -> Result<PathBuf> {
@@ -20,6 +23,8 @@ pub fn all(sh: &Shell) -> Result<PathBuf> {
     }
     conda_node(sh)?;
     conda::prefix(sh, "runtimes/deno", DENO)?;
+    debian::tree(sh, "runtimes/debian-node", None, "nodejs")?;
+    npm::unpacked(sh, "runtimes/esbuild", &format!("@esbuild/linux-{NPM_ARCH}@{ESBUILD}"))?;
     Ok(cache::root()?.join("runtimes"))
 }
 
@@ -41,7 +46,6 @@ pub fn main_node_arm64(sh: &Shell) -> Result<PathBuf> {
 
 fn official_node(sh: &Shell, version: &str) -> Result<PathBuf> {
     let major = version.split('.').next().unwrap_or(version);
-    let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
-    let package = format!("node-linux-{arch}@{version}");
+    let package = format!("node-linux-{NPM_ARCH}@{version}");
     Ok(npm::unpacked(sh, &format!("runtimes/node-{major}"), &package)?.join("bin/node"))
 }

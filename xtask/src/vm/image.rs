@@ -5,11 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, TempDir, cmd};
 
-use crate::install::{apt, cache, runtimes};
-use crate::privilege;
+use crate::install::{debian, runtimes};
 
-/// Debian 12, whose kernel is Linux 6.1.
-const SUITE: &str = "bookworm";
 const PACKAGES: &str = "linux-image-cloud-arm64,busybox-static";
 
 /// The cross compiler's libraries, which the binaries were linked against.
@@ -42,9 +39,13 @@ pub struct BootFiles {
 impl<'a> Image<'a> {
     /// An image with busybox, the C and C++ libraries, and node.
     pub fn new(sh: &'a Shell) -> Result<Self> {
-        let image = Self { sh, debian: kernel_and_busybox(sh)?, scratch: sh.create_temp_dir()? };
+        let image = Self {
+            sh,
+            debian: debian::tree(sh, "guest/debian", Some("arm64"), PACKAGES)?,
+            scratch: sh.create_temp_dir()?,
+        };
         image.add(Path::new("xtask/scripts/guest_init"), "init")?;
-        image.add(&image.debian.join("busybox"), "bin/busybox")?;
+        image.add(&image.debian.join("bin/busybox"), "bin/busybox")?;
         image.add(&runtimes::main_node_arm64(sh)?, "runtimes/node-24/bin/node")?;
         for library in LIBRARIES {
             image.add(&Path::new(LIBRARY_DIR).join(library), format!("lib/{library}"))?;
@@ -71,7 +72,7 @@ impl<'a> Image<'a> {
             .stdin(cmd!(sh, "find .").read()?)
             .quiet()
             .run()?;
-        Ok(BootFiles { kernel: self.debian.join("vmlinuz"), initramfs })
+        Ok(BootFiles { kernel: kernel_in(sh, &self.debian)?, initramfs })
     }
 
     fn root(&self) -> PathBuf {
@@ -79,26 +80,9 @@ impl<'a> Image<'a> {
     }
 }
 
-/// A folder with Debian's arm64 `vmlinuz` and `busybox`. mmdebstrap finds Debian's archive from
-/// any host, where the host's own apt sources may be another release's or Ubuntu's.
-fn kernel_and_busybox(sh: &Shell) -> Result<PathBuf> {
-    cache::entry(sh, "guest/debian", &format!("{PACKAGES} of {SUITE}"), |dir| {
-        let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
-        apt::require(sh, &[("mmdebstrap", "mmdebstrap"), (keyring, "debian-archive-keyring")])?;
-        let scratch = sh.create_temp_dir()?;
-        let tree = scratch.path().join("tree");
-        let mode = if privilege::is_root() { "root" } else { "chrootless" };
-        cmd!(sh, "mmdebstrap --mode={mode} --variant=extract --arch=arm64")
-            .args(["--include", PACKAGES, SUITE])
-            .arg(&tree)
-            .run()?;
-
-        let kernel = sh
-            .read_dir(tree.join("boot"))?
-            .into_iter()
-            .find(|file| file.to_string_lossy().contains("/boot/vmlinuz-"))
-            .context("the kernel's package has no vmlinuz")?;
-        sh.copy_file(kernel, dir.join("vmlinuz"))?;
-        Ok(sh.copy_file(tree.join("bin/busybox"), dir.join("busybox"))?)
-    })
+fn kernel_in(sh: &Shell, tree: &Path) -> Result<PathBuf> {
+    let mut files = sh.read_dir(tree.join("boot"))?.into_iter();
+    files
+        .find(|file| file.to_string_lossy().contains("/boot/vmlinuz-"))
+        .context("the kernel's package has no vmlinuz")
 }

@@ -1,0 +1,179 @@
+//! Finds a target's code sources, and says how to get one where there is none.
+
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use v8tap_common::frame::RawFrame;
+use v8tap_common::identity::HeapOffsets;
+
+use super::target::Target;
+use crate::process::now;
+use crate::profile::printable;
+use crate::resolver::{HeapFrames, RawStack};
+use crate::v8::{self, CodeSource, Heap, Runtime, SourceKind};
+
+/// A file's time can lag the clock by a tick of the kernel's.
+const FILE_TIME_SLACK: Duration = Duration::from_millis(10);
+
+/// How far the search for one target's sources has come.
+#[derive(Default)]
+pub(super) struct Search {
+    /// The path of its jitdump, which V8 maps so that profilers see it.
+    pub jitdump: Option<String>,
+    /// Why its heap is not read.
+    pub no_heap: Option<String>,
+    /// Its name at its first sample in JS. V8 opens its files before it runs any.
+    ran_js: Option<String>,
+    /// Whether it was sampled since the last look.
+    sampled: bool,
+    /// Whether there has been a look since it ran JS, so that another would find nothing new.
+    settled: bool,
+    advised: bool,
+    discoveries: u64,
+}
+
+impl Search {
+    pub fn see(&mut self, stack: &RawStack) {
+        self.sampled = true;
+        if self.ran_js.is_none() && stack.user.iter().any(|frame| frame.has(RawFrame::HAS_BYTECODE))
+        {
+            self.ran_js = Some(stack.thread.name.clone());
+        }
+    }
+}
+
+impl Target {
+    /// Takes up the V8 that it has mapped, and that V8's heap.
+    pub fn meet_runtime(&mut self, runtime: Rc<Runtime>, no_heap: bool) {
+        let heap = match (&runtime.layout, &self.memory) {
+            _ if no_heap => Err("--no-heap leaves its heap unread".into()),
+            (Err(reason), _) => Err(reason.clone()),
+            (Ok(_), None) => {
+                Err("its memory cannot be read (kernel.yama.ptrace_scope may forbid it)".into())
+            }
+            (Ok(layout), Some(memory)) => {
+                Ok(Heap::new(memory.clone(), layout.clone(), runtime.clone()))
+            }
+        };
+        let mut code = self.code.borrow_mut();
+        if code.forked_at.take().is_some() {
+            code.jit = Rc::default();
+        }
+        code.runtime = Some(runtime);
+        match heap {
+            Ok(heap) => {
+                code.jit.borrow_mut().heap = Some(HeapFrames::new(heap, self.opener.clone()));
+            }
+            Err(reason) => self.search.no_heap = Some(reason),
+        }
+    }
+
+    /// The offsets in its heap, if that is being read.
+    pub fn heap_offsets(&self) -> Option<HeapOffsets> {
+        Some(self.code.borrow().jit.borrow().heap.as_ref()?.heap.layout().offsets)
+    }
+
+    /// The files that are followed for it.
+    pub fn own_sources(&self) -> Vec<SourceKind> {
+        let code = self.code.borrow();
+        code.jit.borrow().kinds().filter(|_| code.forked_at.is_none()).collect()
+    }
+
+    /// Looks for new sources, if it was sampled since the last look and may have opened one.
+    pub fn follow_sources(&mut self, exited: bool) {
+        if std::mem::take(&mut self.search.sampled) && !self.search.settled {
+            self.search.settled = self.search.ran_js.is_some();
+            self.find_sources(exited);
+        }
+    }
+
+    /// Starts to follow the files that V8 has opened since the last look.
+    pub fn find_sources(&mut self, exited: bool) {
+        let known = self.own_sources();
+        let wanted = |kind| !known.contains(&kind);
+        let Some(process) = self.runtime().map(|_| self.process()) else { return };
+        let mut found = process.map_or_else(Vec::new, |process| {
+            v8::find_sources(
+                v8::Target { process, memory: self.memory.as_ref(), libraries: &self.libraries },
+                wanted,
+            )
+        });
+        if exited && known.is_empty() && found.is_empty() {
+            found = self.left_behind();
+        }
+        let mut code = self.code.borrow_mut();
+        for (kind, source) in found {
+            if code.forked_at.take().is_some() {
+                code.jit = Rc::default();
+            }
+            code.jit.borrow_mut().add(kind, source);
+        }
+    }
+
+    /// The files of a process that exited before it could be looked at.
+    fn left_behind(&self) -> Vec<(SourceKind, Box<dyn CodeSource>)> {
+        // Only a process that was seen to start has a start that is exact enough to judge a file by.
+        let Some(root) = self.opener.root.as_ref().filter(|_| self.born != 0) else {
+            return Vec::new();
+        };
+        let started = SystemTime::now() - Duration::from_nanos(now() - self.born) - FILE_TIME_SLACK;
+        let map = format!(
+            "/tmp/{}",
+            SourceKind::PerfMap
+                .file_name(self.process().map_or(self.pid, |process| process.own_pid))
+        );
+        let paths = [
+            (SourceKind::Jitdump, self.search.jitdump.as_ref()),
+            (SourceKind::PerfMap, Some(&map)),
+        ];
+        paths
+            .into_iter()
+            .filter_map(|(kind, path)| Some((kind, kind.left_behind(root, path?, started)?)))
+            .collect()
+    }
+
+    /// Collects what reading its heap has shown. Returns whether anything new was read from it.
+    pub fn review_heap(&mut self, notices: &mut Vec<String>) -> bool {
+        let code = self.code.borrow();
+        let mut jit = code.jit.borrow_mut();
+        let Some(frames) = jit.heap.as_mut().filter(|_| code.forked_at.is_none()) else {
+            return false;
+        };
+        notices.append(&mut frames.notices);
+        let discoveries = frames.heap.discoveries();
+        if frames.heap.contradicts_layout() {
+            jit.heap = None;
+            self.search.no_heap =
+                Some("its heap does not have the layout that its V8 publishes".into());
+        }
+        std::mem::replace(&mut self.search.discoveries, discoveries) != discoveries
+    }
+
+    /// Once, when it has run JS or at the `last` chance: why its heap is not read, and what would help.
+    pub fn advice(&mut self, last: bool) -> Option<String> {
+        let (runtime, reason) = (self.runtime()?, self.search.no_heap.as_ref()?);
+        if !(last || self.search.settled) || std::mem::replace(&mut self.search.advised, true) {
+            return None;
+        }
+        let name =
+            self.search.ran_js.clone().or_else(|| Some(self.process()?.name())).unwrap_or_default();
+        Some(format!(
+            "process {} ({}): {reason}. {}",
+            self.pid,
+            printable(&name),
+            without_heap(&runtime, &self.own_sources())
+        ))
+    }
+}
+
+/// What can be named from `sources` alone.
+pub(super) fn without_heap(runtime: &Runtime, sources: &[SourceKind]) -> String {
+    let cure = format!("restart it with {}--perf-basic-prof", runtime.flag_prefix);
+    match sources {
+        [] => format!("It lists no code either, so its JS functions show as <unknown>: {cure}"),
+        [SourceKind::Jitdump] => {
+            format!("Its jitdump leaves its interpreted functions as <unknown>: {cure}")
+        }
+        _ => "Its JS functions are named from its perf map, which has no inlined ones".into(),
+    }
+}

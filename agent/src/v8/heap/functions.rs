@@ -1,0 +1,209 @@
+//! Reads a function's name and its script.
+
+use std::rc::Rc;
+
+use v8tap_common::identity::{Identity, untag};
+
+use super::objects::{Object, Objects};
+use crate::profile::{Function, Kind, Position};
+use crate::v8::{Source, Text, fingerprint};
+
+const MAX_NAME: u32 = 1024;
+/// Longer scripts have names, but no lines. A source map inside one counts towards it.
+const MAX_SOURCE: u32 = 256 << 20;
+
+/// `Script`, as far as no version moves it.
+const SCRIPT_SOURCE: u64 = 8;
+const SCRIPT_NAME: u64 = 16;
+const SCRIPT_LINE_OFFSET: u64 = 24;
+const SCRIPT_COLUMN_OFFSET: u64 = 32;
+const DEBUG_INFO_SCRIPT: u64 = 24;
+
+/// `ScopeInfo`.
+const SCOPE_FLAGS: u64 = 8;
+const SCOPE_LOCALS: u64 = 24;
+const SCOPE_START: u64 = 32;
+const HAS_CLASS_VARIABLE: u32 = 1 << 10;
+const HAS_FUNCTION_NAME: u32 = 3 << 12;
+const HAS_INFERRED_NAME: u32 = 1 << 14;
+/// With this many locals, their names are one table rather than a word each.
+const MAX_INLINED_NAMES: u64 = 75;
+
+/// A script.
+#[derive(Debug)]
+pub struct Script {
+    /// Its path or URL.
+    pub name: Option<String>,
+    /// Its text, if that can be read.
+    pub source: Option<Source>,
+    /// A hash of its text.
+    pub hash: u64,
+    /// What its `sourceMappingURL` comment says.
+    pub source_map_url: Option<String>,
+    /// Where its embedder says that it starts, from 0.
+    origin: (i32, i32),
+}
+
+/// A function of a script.
+#[derive(Debug)]
+pub struct JsFunction {
+    /// Its name; empty if it has none.
+    pub name: String,
+    /// Its script.
+    pub script: Rc<Script>,
+    /// The offset of its parameters in the script.
+    pub start: Option<u32>,
+    /// Whether it is a class's constructor, whose name stands at the class's start.
+    pub is_constructor: bool,
+}
+
+impl Script {
+    /// Reads the `Script` object `script`. `None` if it moved meanwhile.
+    pub(super) fn read(objects: &Objects, script: &Object) -> Option<Self> {
+        let source_url = objects.layout.version.script_source_url;
+        // The outer `None` is a failure, and the inner one a field that holds no readable string.
+        let text = |offset, limit| match script.pointer(offset).map(|address| objects.any(address))
+        {
+            Some(None) => None,
+            Some(Some(string))
+                if objects.is_string(&string)
+                    && !Objects::is_opaque(&string)
+                    && string.small(8) <= limit =>
+            {
+                objects.text(&string, limit).map(Some)
+            }
+            _ => Some(None),
+        };
+        let string = |offset, limit| {
+            Some(text(offset, limit)?.as_ref().map(Text::whole).filter(|text| !text.is_empty()))
+        };
+        let name = string(SCRIPT_NAME, 1 << 16)?.or(string(source_url, 1 << 16)?);
+        let (source, source_map_url) =
+            (text(SCRIPT_SOURCE, MAX_SOURCE)?, string(source_url + 8, MAX_SOURCE)?);
+
+        // Most fresh names and sources are young, and the next scavenge puts others in their place.
+        let now = objects.typed(script.address, script.instance_type)?;
+        let fields = [
+            SCRIPT_SOURCE,
+            SCRIPT_NAME,
+            source_url,
+            source_url + 8,
+            objects.layout.offsets.script_id.into(),
+        ];
+        fields.iter().all(|&offset| now.word(offset) == script.word(offset)).then(|| Self {
+            name,
+            hash: source.as_ref().map_or(0, |text| fingerprint(text.bytes())),
+            source: source.map(Source::new),
+            source_map_url,
+            origin: (
+                script.small(SCRIPT_LINE_OFFSET).cast_signed(),
+                script.small(SCRIPT_COLUMN_OFFSET).cast_signed(),
+            ),
+        })
+    }
+
+    /// The position of `offset` as V8 reports it, which counts from the embedder's origin.
+    pub fn position(&self, offset: u32) -> Option<Position> {
+        let Position { line, column } = self.source.as_ref()?.position(offset)?;
+        let column =
+            if line == 1 { column.saturating_add_signed(self.origin.1).max(1) } else { column };
+        Some(Position { line: line.saturating_add_signed(self.origin.0).max(1), column })
+    }
+
+    /// About how much memory it takes.
+    pub(super) fn weight(&self) -> usize {
+        self.source.as_ref().map_or(0, |source| source.text.bytes().len())
+            + self.source_map_url.as_ref().map_or(0, String::len)
+    }
+}
+
+impl JsFunction {
+    /// Reads the function that `identity` was, if it is still there. `script` gives its script.
+    pub(super) fn read(
+        objects: &Objects,
+        identity: &Identity,
+        script: impl FnOnce(&Object) -> Option<Rc<Script>>,
+    ) -> Option<Self> {
+        let layout = &objects.layout;
+        let shared = objects.typed(identity.shared, layout.types.shared)?;
+        let mut holder = objects.any(identity.script)?;
+        if Some(holder.instance_type) == layout.types.debug_info {
+            holder = objects.field(&holder, DEBUG_INFO_SCRIPT)?;
+        }
+        // The script's own list of its functions vouches for the ids, and for the layout.
+        let functions = objects.field(&holder, layout.version.script_infos)?;
+        let listed = objects.element(&functions, identity.literal_id.into()).and_then(untag);
+        let is_current = || objects.identity(identity.shared) == Some(*identity);
+        if holder.instance_type != layout.types.script
+            || listed != Some(identity.shared)
+            || !is_current()
+        {
+            return None;
+        }
+
+        let (name, start) = name_and_start(objects, &objects.field(&shared, layout.shared_name)?)?;
+        let (kind, initializers) =
+            (shared.half(layout.shared_flags) & 31, &layout.version.member_initializers);
+        let name = match kind {
+            _ if initializers.contains(&kind) => "<instance_members_initializer>".into(),
+            _ if kind > *initializers.end() => "<static_initializer>".into(),
+            _ => name,
+        };
+        let function =
+            Self { name, script: script(&holder)?, start, is_constructor: (3..=6).contains(&kind) };
+        (objects.memory.value(identity.shared + layout.shared_name)
+            == Some(shared.word(layout.shared_name))
+            && is_current())
+        .then_some(function)
+    }
+
+    /// The function as a profile has it, before any source map.
+    pub fn describe(&self) -> Function {
+        let name = if self.name.is_empty() { Function::ANONYMOUS } else { &self.name };
+        Function {
+            file: self.script.name.clone(),
+            position: self.start.and_then(|start| self.script.position(start)),
+            // Scripts without names differ only in their text.
+            identity: if self.script.name.is_none() { self.script.hash } else { 0 },
+            ..Function::named(Kind::Js, name)
+        }
+    }
+}
+
+/// What a function's `ScopeInfo` says.
+fn name_and_start(objects: &Objects, scope: &Object) -> Option<(String, Option<u32>)> {
+    let (layout, shape) = (&objects.layout, &objects.layout.version.scope);
+    if scope.instance_type != layout.types.scope {
+        return None;
+    }
+    let flags =
+        if shape.positions_last { scope.small(SCOPE_FLAGS) } else { scope.half(SCOPE_FLAGS) };
+    let has = |flag: u32| u64::from(flags & flag != 0);
+    let locals = u64::from(scope.small(SCOPE_LOCALS));
+    let name_slot = 1
+        + layout.scope_first_variable
+        + u64::from(shape.longer_module == Some(flags & 15))
+        + if locals < MAX_INLINED_NAMES { locals } else { 1 }
+        + locals
+        + has(HAS_CLASS_VARIABLE);
+    let slots: [u64; 4] = objects.memory.value(scope.address + name_slot * 8)?;
+    let inferred_slot = 2 * has(HAS_FUNCTION_NAME) as usize;
+
+    let mut name = String::new();
+    for (flag, slot) in [(HAS_FUNCTION_NAME, 0), (HAS_INFERRED_NAME, inferred_slot)] {
+        if let Some(address) = untag(slots[slot]).filter(|_| name.is_empty() && flags & flag != 0) {
+            let string = objects.any(address)?;
+            if objects.is_string(&string) {
+                name = objects.text(&string, MAX_NAME)?.whole();
+            }
+        }
+    }
+    let start = if shape.positions_last {
+        slots[inferred_slot + has(HAS_INFERRED_NAME) as usize]
+    } else {
+        scope.word(SCOPE_START)
+    };
+    let unchanged = objects.memory.value(scope.address + name_slot * 8) == Some(slots);
+    unchanged
+        .then(|| (name, u32::try_from((start >> 32) as i32).ok().filter(|_| start as u32 == 0)))
+}

@@ -1,0 +1,417 @@
+//! V8's heap as a code source: it needs no flag, and has inlining and executing lines.
+//!
+//! It is read some milliseconds after the sample, while the collector may be moving things. So a
+//! frame is named only if what is there now still has the [`Identity`] that the kernel read at the
+//! sample or, for a frame without one, if its function and its code still agree with each other.
+
+mod code;
+mod functions;
+mod known;
+mod layout;
+mod objects;
+mod positions;
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use code::{BytecodeObject, CodeKind, CodeObject, Finder, Inlining};
+use foldhash::HashMap;
+pub use functions::{JsFunction, Script};
+use known::{Key, Known, key};
+pub(super) use layout::Constants;
+pub use layout::Layout;
+use objects::Objects;
+pub(super) use positions::BytecodeSizes;
+use positions::PositionTable;
+use v8tap_common::frame::RawFrame;
+use v8tap_common::identity::Identity;
+
+use super::Runtime;
+use crate::code_map::{Born, CodeMap};
+use crate::process::{Memory, now};
+use crate::profile::{Function, Kind, Tier};
+
+/// For so long after code was seen in place, a frame of its function there is taken to be in it.
+/// Anything else takes a deoptimization, a full collection and a new compilation in between.
+const SAME_CODE_NANOSECONDS: u64 = 50_000_000;
+/// If this many frames cannot be named, and none ever could, the layout is wrong.
+const MAX_FAILURES_AT_FIRST: u32 = 200;
+/// What was read is forgotten when this much has been added, so that memory stays flat under churn.
+const MAX_WEIGHT: usize = 24 << 20;
+/// No chain of inlined calls is longer.
+const MAX_INLINED_DEPTH: usize = 256;
+
+/// Whose code some code is.
+#[derive(Debug)]
+pub enum Owner {
+    /// A JS function's.
+    Js(Rc<JsFunction>),
+    /// A regexp's, or wasm's, or V8's own.
+    Other(Function),
+}
+
+/// One compiled version of a function; without a tier, the function in any version.
+#[derive(Debug)]
+pub struct Compiled {
+    /// Unique in its process.
+    pub number: u64,
+    /// Whose it is.
+    pub owner: Owner,
+    /// Its compiler.
+    pub tier: Option<Tier>,
+    /// Where its instructions, or its bytecodes, were when it was read.
+    pub range: Range<u64>,
+    identity: Identity,
+    positions: PositionTable,
+    inlinings: Vec<Inlining>,
+    inlined: RefCell<HashMap<i32, Rc<JsFunction>>>,
+    /// The first words of the object that holds its instructions, and when they were last seen.
+    header: [u64; 6],
+    seen_at: Cell<u64>,
+}
+
+impl PartialEq for Compiled {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+/// A frame's place.
+#[derive(Debug)]
+pub struct Located {
+    /// The code that it runs.
+    pub code: Rc<Compiled>,
+    /// How far into that it is; -1 on entry to bytecode.
+    pub offset: i32,
+}
+
+/// One of the calls that a frame stands for: a function, if it can be read, and an offset in its script.
+pub type Call = (Option<Rc<JsFunction>>, Option<u32>);
+
+/// The heaps of one process.
+pub struct Heap {
+    objects: Objects,
+    runtime: Rc<Runtime>,
+    finder: Finder,
+    known: Known,
+    /// Machine code and bytecode, each from the first sample that was certainly in it.
+    by_address: CodeMap<Rc<Compiled>>,
+    /// A function's bytecode, or the function alone.
+    by_function: HashMap<(Key, Option<Tier>), Rc<Compiled>>,
+    wasm: Rc<Compiled>,
+    numbers: u64,
+    /// `None` once a function has been read.
+    failures: Option<u32>,
+}
+
+impl Compiled {
+    fn new(number: u64, owner: Owner) -> Self {
+        Self {
+            number,
+            owner,
+            tier: None,
+            range: 0..0,
+            identity: Identity::default(),
+            positions: PositionTable::default(),
+            inlinings: Vec::new(),
+            inlined: RefCell::default(),
+            header: [0; _],
+            seen_at: Cell::new(now()),
+        }
+    }
+
+    fn at(self: &Rc<Self>, address: u64) -> Located {
+        let offset =
+            if self.range.is_empty() { 0 } else { address.wrapping_sub(self.range.start) as i32 };
+        Located { code: self.clone(), offset }
+    }
+}
+
+impl Heap {
+    /// The heap in `memory`, of a `runtime` that has `layout`.
+    pub fn new(memory: Rc<Memory>, layout: Rc<Layout>, runtime: Rc<Runtime>) -> Self {
+        Self {
+            objects: Objects::new(memory, layout),
+            runtime,
+            finder: Finder::default(),
+            known: Known::default(),
+            by_address: CodeMap::default(),
+            by_function: HashMap::default(),
+            wasm: Rc::new(Compiled::new(0, Owner::Other(Function::named(Kind::Wasm, "<wasm>")))),
+            numbers: 0,
+            failures: Some(0),
+        }
+    }
+
+    /// Its layout.
+    pub fn layout(&self) -> &Layout {
+        &self.objects.layout
+    }
+
+    /// Whether the process has shown that the layout is not its own.
+    pub fn contradicts_layout(&self) -> bool {
+        self.failures.is_some_and(|failures| failures >= MAX_FAILURES_AT_FIRST)
+    }
+
+    /// A number that grows whenever something new has been read.
+    pub fn discoveries(&self) -> u64 {
+        self.numbers
+    }
+
+    /// Whether `frame` is one of wasm's.
+    pub fn is_wasm(&self, frame: &RawFrame) -> bool {
+        frame
+            .marker_and_regexp()
+            .is_some_and(|(marker, _)| self.layout().wasm_markers.contains(&marker))
+    }
+
+    /// What stands for all wasm code, whose names are in no part of the heap.
+    pub fn wasm(&self) -> Located {
+        self.wasm.at(0)
+    }
+
+    /// The place of a frame in JIT code, which was sampled at `time`.
+    pub fn in_jit_code(&mut self, frame: &RawFrame, time: u64) -> Option<Located> {
+        let address = frame.lookup_address();
+        if let Some(code) = self.remembered(frame, address, time) {
+            return Some(code.at(address));
+        }
+        let found = self.finder.around(&self.objects, address);
+        let code = match found.as_ref().map(|code| (code, code.kind)) {
+            Some((_, CodeKind::Stub)) if frame.has(RawFrame::HAS_BYTECODE) => {
+                return self.in_bytecode(frame, time);
+            }
+            Some((code, CodeKind::Js(tier))) => self.read_js_code(frame, code, tier),
+            Some((code, CodeKind::Regexp)) => frame.marker_and_regexp().and_then(|(_, regexp)| {
+                let function = Function::named(Kind::Regexp, code.pattern(&self.objects, regexp)?);
+                self.machine_code(code, Owner::Other(function))
+            }),
+            Some((_, CodeKind::Stub)) | None => None,
+        };
+        match code {
+            Some(code) => Some(self.remember(code, time).at(address)),
+            None => self.function_alone(frame),
+        }
+    }
+
+    /// The place of a frame that may be interpreted.
+    pub fn in_bytecode(&mut self, frame: &RawFrame, time: u64) -> Option<Located> {
+        let start = frame.bytecode.array.wrapping_add(self.layout().bytecode_header);
+        let code = match frame.identity() {
+            Some(identity) => self.bytecode_of(&identity),
+            None => self
+                .remembered(frame, start, time)
+                .filter(|code| code.range.start == start)
+                .or_else(|| {
+                    let identity = self.objects.identity_of_function(frame.function()?)?;
+                    let code =
+                        self.read_bytecode(&identity).filter(|code| code.range.start == start)?;
+                    Some(self.remember(code, time))
+                }),
+        };
+        let offset = i64::from(frame.bytecode.offset) + 1 - self.layout().bytecode_header as i64;
+        match code.filter(|code| (-1..(code.range.end - code.range.start) as i64).contains(&offset))
+        {
+            Some(code) => Some(Located { code, offset: offset as i32 }),
+            None => self.function_alone(frame),
+        }
+    }
+
+    /// The function that `frame` had at the sample, in no particular place.
+    pub fn function_alone(&mut self, frame: &RawFrame) -> Option<Located> {
+        let located = self.try_function_alone(frame);
+        // A process that has exited contradicts nothing.
+        if let Some(failures) = self.failures.as_mut()
+            && frame
+                .function()
+                .is_some_and(|function| self.objects.memory.value::<u64>(function).is_some())
+        {
+            *failures += 1;
+        }
+        located
+    }
+
+    fn try_function_alone(&mut self, frame: &RawFrame) -> Option<Located> {
+        let identity = frame.identity()?;
+        if !self.by_function.contains_key(&(key(&identity), None)) {
+            let function = self.function(&identity)?;
+            let code = Compiled::new(self.next_number(), Owner::Js(function));
+            self.by_function.insert((key(&identity), None), Rc::new(code));
+        }
+        Some(self.by_function[&(key(&identity), None)].at(0))
+    }
+
+    /// The calls that a place in a JS function's code stands for, the innermost first.
+    pub fn calls(
+        &mut self,
+        Located { code, offset }: &Located,
+        outer: &Rc<JsFunction>,
+    ) -> Vec<Call> {
+        let (mut calls, mut position) = (Vec::new(), code.positions.at(*offset));
+        while let Some(&inlining) = position.inlining().and_then(|index| code.inlinings.get(index))
+            && calls.len() < MAX_INLINED_DEPTH
+        {
+            let function = if inlining.literal < 0 {
+                Some(outer.clone())
+            } else {
+                self.inlined(code, inlining.literal)
+            };
+            calls.push((function, position.script_offset()));
+            position = inlining.call();
+        }
+        calls.push((
+            Some(outer.clone()),
+            position.script_offset().filter(|_| position.inlining().is_none()),
+        ));
+        calls
+    }
+
+    /// Forgets what was read, if that has become much.
+    pub fn stay_light(&mut self) {
+        if self.known.weight > MAX_WEIGHT {
+            self.known.forget();
+            self.by_function.clear();
+            self.by_address = CodeMap::default();
+        }
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.numbers += 1;
+        self.numbers
+    }
+
+    fn function(&mut self, identity: &Identity) -> Option<Rc<JsFunction>> {
+        self.known.function(&self.objects, identity).inspect(|_| self.failures = None)
+    }
+
+    fn remember(&mut self, code: Compiled, time: u64) -> Rc<Compiled> {
+        self.known.weight += code.positions.weight() + size_of::<Compiled>();
+        let code = Rc::new(code);
+        self.by_address.add(code.range.clone(), code.clone(), Born::at(time));
+        code
+    }
+
+    /// The code that is known at `address`, if it is certainly what `frame` ran at `time`.
+    fn remembered(&self, frame: &RawFrame, address: u64, time: u64) -> Option<Rc<Compiled>> {
+        let code = self.by_address.find(address, time)?.code;
+        let same_function = match frame.identity() {
+            Some(identity) if key(&identity) != key(&code.identity) => return None,
+            identity => identity.is_some(),
+        };
+        if time > code.seen_at.get() + if same_function { SAME_CODE_NANOSECONDS } else { 0 } {
+            let checked_at = now();
+            let in_place = match (self.header_of(&code.range), same_function) {
+                // The code, or the whole process, has gone since: nothing else has run there.
+                (None, true) => return Some(code.clone()),
+                (header, true) => header == Some(code.header),
+                (header, false) => self.is_still_its_owners(code, header),
+            };
+            in_place.then(|| code.seen_at.set(checked_at))?;
+        }
+        Some(code.clone())
+    }
+
+    /// Two functions' code can be the same to the byte, and at the same addresses.
+    fn is_still_its_owners(&self, code: &Compiled, header: Option<[u64; 6]>) -> bool {
+        let (objects, shared) = (&self.objects, code.identity.shared);
+        match code.tier {
+            None => header == Some(code.header),
+            Some(_) if objects.identity(shared) != Some(code.identity) => false,
+            Some(Tier::Ignition) => BytecodeObject::of(objects, shared)
+                .is_some_and(|now| now.range(objects) == code.range),
+            Some(_) => {
+                header == Some(code.header)
+                    && self.object_of(code).is_some_and(|now| now.belongs_to(objects, shared))
+            }
+        }
+    }
+
+    fn holder_of(&self, range: &Range<u64>) -> u64 {
+        range.start.wrapping_sub(self.layout().instructions_header)
+    }
+
+    fn header_of(&self, range: &Range<u64>) -> Option<[u64; 6]> {
+        self.objects.memory.value(self.holder_of(range))
+    }
+
+    fn object_of(&self, code: &Compiled) -> Option<CodeObject> {
+        CodeObject::at(&self.objects, self.holder_of(&code.range))
+            .filter(|now| now.range == code.range)
+    }
+
+    fn machine_code(&mut self, code: &CodeObject, owner: Owner) -> Option<Compiled> {
+        let header = self.header_of(&code.range)?;
+        Some(Compiled {
+            range: code.range.clone(),
+            header,
+            ..Compiled::new(self.next_number(), owner)
+        })
+    }
+
+    fn read_js_code(
+        &mut self,
+        frame: &RawFrame,
+        code: &CodeObject,
+        tier: Tier,
+    ) -> Option<Compiled> {
+        let identity =
+            frame.identity().or_else(|| self.objects.identity_of_function(frame.function()?))?;
+        let (function, objects) = (self.function(&identity)?, &self.objects);
+        let (positions, inlinings) = match tier {
+            Tier::Sparkplug => {
+                let positions = self
+                    .runtime
+                    .bytecode_sizes()
+                    .and_then(|sizes| code.sparkplug_positions(objects, sizes));
+                (positions.unwrap_or_default(), Vec::new())
+            }
+            _ => code.optimized_tables(objects)?,
+        };
+        let is_its_code = code.belongs_to(objects, identity.shared)
+            && objects.identity(identity.shared) == Some(identity);
+        let compiled = is_its_code.then(|| self.machine_code(code, Owner::Js(function)))??;
+        Some(Compiled { tier: Some(tier), identity, positions, inlinings, ..compiled })
+    }
+
+    fn read_bytecode(&mut self, identity: &Identity) -> Option<Compiled> {
+        let (function, objects) = (self.function(identity)?, &self.objects);
+        let bytecode = BytecodeObject::of(objects, identity.shared)?;
+        let (range, positions) =
+            (bytecode.range(objects), bytecode.positions(objects).unwrap_or_default());
+        let unmoved = BytecodeObject::of(objects, identity.shared)?.address() == bytecode.address();
+        (unmoved && objects.identity(identity.shared) == Some(*identity)).then_some(())?;
+        let compiled = Compiled::new(self.next_number(), Owner::Js(function));
+        Some(Compiled {
+            tier: Some(Tier::Ignition),
+            range,
+            identity: *identity,
+            positions,
+            ..compiled
+        })
+    }
+
+    /// Bytecode that is flushed and made again is the same, so it is read once.
+    fn bytecode_of(&mut self, identity: &Identity) -> Option<Rc<Compiled>> {
+        let slot = (key(identity), Some(Tier::Ignition));
+        if !self.by_function.contains_key(&slot) {
+            let code = self.read_bytecode(identity)?;
+            self.known.weight += code.positions.weight() + size_of::<Compiled>();
+            self.by_function.insert(slot, Rc::new(code));
+        }
+        self.by_function.get(&slot).cloned()
+    }
+
+    fn inlined(&mut self, code: &Compiled, literal: i32) -> Option<Rc<JsFunction>> {
+        if let Some(function) = code.inlined.borrow().get(&literal) {
+            return Some(function.clone());
+        }
+        let read_literal =
+            |heap: &Self| heap.object_of(code)?.literal(&heap.objects, literal as u64);
+        let shared = read_literal(self)?;
+        let function = self.function(&self.objects.identity(shared)?)?;
+        let unchanged = read_literal(self) == Some(shared)
+            && self.is_still_its_owners(code, self.header_of(&code.range));
+        unchanged.then(|| code.inlined.borrow_mut().entry(literal).or_insert(function).clone())
+    }
+}
