@@ -27,7 +27,7 @@ fn scratch() -> Scratch {
 
 /// Runs `words` as `nobody`, with the folder as `/tmp`, so that its perf maps are there too.
 fn start(scratch: &Scratch, words: &str) -> Running {
-    let script = format!("mount --bind . /tmp && exec {}", as_nobody(words));
+    let script = format!("mount --bind . /tmp && cd /tmp && exec {}", as_nobody(words));
     scratch.shell(r#"exec unshare --mount sh -c "$1""#, &[script])
 }
 

@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::fchown;
+use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -63,8 +63,10 @@ impl Output {
     fn create(path: &Path, replace: bool) -> Result<Self> {
         let folder =
             path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let file = (tempfile::Builder::new().prefix(".v8tap-").tempfile_in(folder))
-            .map_err(|error| std::io::Error::from(error.kind()))
+        let private = |path: &Path| {
+            File::options().read(true).write(true).create_new(true).mode(0o600).open(path)
+        };
+        let file = (tempfile::Builder::new().prefix(".v8tap-").make_in(folder, private))
             .with_context(|| {
                 format!("cannot write {}; name a file in a writable folder with -o", path.display())
             })?;

@@ -102,7 +102,8 @@ pub fn step(
     cursor: &mut Cursor,
     frame: &mut RawFrame,
 ) -> Step {
-    *frame = cursor.frame();
+    // Clearing the fields that the flags leave out would take BPF a loop over their bytes.
+    RawFrame { pc: frame.pc, flags: frame.flags, .. } = cursor.frame();
     let Some(rule) = thread.rule(frame.lookup_address()) else {
         return Step::NoRule;
     };

@@ -43,10 +43,14 @@ impl IdentityCache {
     }
 
     /// Fills in the identity of `frame`, if it has a function of some script.
-    #[inline(never)]
+    #[inline(always)]
     pub fn identify(&mut self, frame: &mut RawFrame, space: &AddressSpace, time: u64) {
         let Some(function) = frame.function().filter(|_| space.heap.are_known()) else { return };
-        let code = frame.pc ^ frame.bytecode.array;
+        let code = if frame.has(RawFrame::HAS_BYTECODE) {
+            frame.pc ^ frame.bytecode.array
+        } else {
+            frame.pc
+        };
         let entry = &mut self.entries[hash(function ^ code, CACHE_BITS)];
         let same = entry.function == function
             && entry.code == code

@@ -104,7 +104,8 @@ fn walk_user(scratch: &mut Scratch) {
     if reload(&header.end) == end::HANDED_OVER && !handover::send(&mut scratch.handover, header.cpu)
     {
         header.end = end::CUT;
-        scratch.frame = scratch.handover.cursor.frame();
+        RawFrame { pc: scratch.frame.pc, flags: scratch.frame.flags, .. } =
+            scratch.handover.cursor.frame();
         append_frame(scratch);
     }
 }
@@ -130,7 +131,7 @@ extern "C" fn walk_one_frame(_: u32, walk: &mut Walk) -> i64 {
     if step == Step::Caller { CONTINUE } else { STOP }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn append_frame(Scratch { frame, sample, .. }: &mut Scratch) {
     let mut at = reload(&sample.header.words) as usize;
     frame.encode(|word| {

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -126,9 +127,11 @@ fn pid_of_log(path: &Path) -> Option<u32> {
         .ok()
 }
 
-/// A log that the user asked for has more than the lines that name V8's version and platform.
+/// A log that the user asked for tells of more than V8's version and memory.
 fn has_no_events(log: &Path) -> bool {
-    log.metadata().is_ok_and(|file| file.len() < 4096)
-        && fs::read_to_string(log)
-            .is_ok_and(|text| text.lines().all(|line| line.starts_with("v8-")))
+    let is_routine = |line: String| {
+        ["v8-", "new,", "delete,", "heap-"].iter().any(|start| line.starts_with(start))
+    };
+    fs::File::open(log)
+        .is_ok_and(|file| BufReader::new(file).lines().all(|line| line.is_ok_and(is_routine)))
 }
