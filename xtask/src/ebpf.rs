@@ -42,7 +42,8 @@ pub fn check(sh: &Shell) -> Result<()> {
 /// `cargo SUBCOMMAND` on the eBPF program, for kernels of `arch`.
 pub fn cargo<'a>(sh: &'a Shell, subcommand: &str, arch: &str) -> Result<Cmd<'a>> {
     rust::require_pinned_rustc(sh)?;
-    let flags = format!("--cfg=bpf_target_arch=\"{arch}\"\x1f-Cdebuginfo=2\x1f-Clink-arg=--btf");
+    let for_arch = format!("--cfg=bpf_target_arch=\"{arch}\"");
+    let flags = [&for_arch, "-Cdebuginfo=2", "-Clink-arg=--btf", "-Ctarget-cpu=v3"].join("\x1f");
     let wrapper = workspace::root().join("xtask/scripts/reproducible_rustc");
     Ok(rust::cargo_with_std(sh, subcommand, "bpfel-unknown-none", "core")?
         .args(["--package", "v8tap-ebpf", "--profile", "ebpf"])

@@ -23,8 +23,7 @@ impl Profiler {
     pub fn configure(self, node: Cmd) -> Cmd {
         let interval_micros = (1_000_000 / RATE).to_string();
         match self {
-            Self::None => node,
-            Self::V8tap => node.arg("--perf-basic-prof"),
+            Self::None | Self::V8tap => node,
             Self::Perf => node.args(["--perf-basic-prof", "--interpreted-frames-native-stack"]),
             Self::CpuProf => node
                 .args(["--cpu-prof", "--cpu-prof-name=node.cpuprofile"])
