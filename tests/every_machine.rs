@@ -100,10 +100,15 @@ pub fn assert_callers_are_exact(recording: &Recording, context: &str) {
 #[test]
 fn command_is_sampled_from_its_exec() {
     let scratch = Scratch::new();
-    let recording = scratch.record_command(&js(NODE, &["--perf-basic-prof"], "shares.cjs 2"));
+    let recording = scratch.read_after(
+        scratch.start_v8tap("record -o out.v8tap -F 199 --", &js(NODE, &[], "shares.cjs 2")),
+    );
     recording.through("sixty");
     assert!(
-        recording.samples.iter().any(|sample| sample.has("node::InitializeOncePerProcessInternal"))
+        recording
+            .samples
+            .iter()
+            .any(|sample| sample.has("node::Start") && !sample.has("node::LoadEnvironment"))
     );
     assert_share(&recording.samples, 0.97, "complete", |sample| sample.complete);
 }

@@ -15,23 +15,12 @@ pub fn run(sh: &Shell) -> Result<()> {
     let out = workspace::fresh_output_dir(sh, "demo")?;
     let (recording, flame_graph) = (out.join("demo.v8tap"), out.join("flame.svg"));
 
-    // V8 drops a log in its working folder.
-    let scratch = sh.create_temp_dir()?;
-    let _in_scratch = sh.push_dir(scratch.path());
-    let recorded = as_root(sh, &v8tap)
+    as_root(sh, &v8tap)
         .args(["record", "-o"])
         .arg(&recording)
         .arg("--")
-        .arg(node)
-        .arg("--perf-basic-prof")
-        .arg(program)
-        .arg("demo.pid")
-        .run();
-    if let Ok(pid) = sh.read_file("demo.pid") {
-        sh.remove_path(format!("/tmp/perf-{}.map", pid.parse::<u32>()?))?;
-    }
-    recorded?;
-
+        .args([node, program])
+        .run()?;
     cmd!(sh, "{v8tap} export {recording} --format flamegraph -o {flame_graph}").run()?;
     println!("\nRecording:   {}", recording.display());
     println!("Flame graph: {} (open it in a browser)", flame_graph.display());

@@ -2,7 +2,6 @@
 // Usage: demo.js [PID_FILE]
 'use strict';
 
-const fs = require('node:fs');
 const zlib = require('node:zlib');
 
 const RUN_MS = 4000;
@@ -52,10 +51,6 @@ function processBatch() {
   const summary = { visitors: countVisitors(requests), median: medianLatency(requests) };
   return restore(archive({ summary, requests })).requests.length;
 }
-
-// The pid names this process's perf map, which the caller removes afterwards.
-const pidFile = process.argv[2];
-if (pidFile) fs.writeFileSync(pidFile, String(process.pid));
 
 let lines = 0;
 while (performance.now() < RUN_MS) lines += processBatch();

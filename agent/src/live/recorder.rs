@@ -177,8 +177,9 @@ fn start(options: &Options) -> Result<(Session, Option<Child>, String)> {
             }
             let environment: Vec<_> =
                 session.added_flags.iter().flat_map(|_| AddedFlags::environment()).collect();
-            let child = session
-                .launch(options.timers, || command::spawn(arguments, environment, open_files))?;
+            let child = session.launch(&arguments[0], options.timers, || {
+                command::spawn(arguments, environment, open_files)
+            })?;
             Ok((session, Some(child), arguments[0].display().to_string()))
         }
     }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
@@ -105,7 +106,8 @@ impl Session {
         for process in processes {
             // Watching comes before reading, so that no mapping falls between the two.
             self.sampler.add_process(process)?;
-            let (mut target, _) = attach::open(process, &mut self.shared)?;
+            let (mut target, runtime) = attach::open(process, &mut self.shared)?;
+            runtime.warm_up();
             target.regions.see_image(ATTACHED_IMAGE, 0);
             target.publish(self.sampler.unwind_tables());
             target.find_sources(false);
@@ -122,12 +124,14 @@ impl Session {
         self.sampler.start(&processes.iter().map(Rc::as_ref).collect::<Vec<_>>(), placement)
     }
 
-    /// Samples the program that `spawn` starts, and its descendants.
+    /// Samples `program`, which `spawn` starts, and its descendants.
     pub fn launch<T>(
         &mut self,
+        program: &OsStr,
         placement: TimerPlacement,
         spawn: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        self.shared.warm_up_for(program);
         self.sampler.follow_children(placement)?;
         let spawned = spawn();
         self.sampler.forget(std::process::id());

@@ -1,6 +1,7 @@
 //! One sampled process, from a fork, an exec or an attach until its next exec or its exit.
 
 use std::cell::RefCell;
+use std::ffi::OsStr;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -39,6 +40,20 @@ impl Shared {
             .entry(file.number)
             .or_insert_with(|| Runtime::recognise(file).map(Rc::new))
             .clone()
+    }
+
+    /// Reads the tables of the V8 that `program` is or, as a script or npm would, may start. A short
+    /// run would be over before they were read, and its heap gone.
+    pub fn warm_up_for(&mut self, program: &OsStr) -> Option<()> {
+        let root = Process::open(std::process::id()).ok()?.root().ok()?;
+        let runtime = [program, OsStr::new("node")].into_iter().find_map(|program| {
+            let mapping =
+                Mapping::of_file(&which::which(program).ok()?.canonicalize().ok()?).ok()?;
+            let file = self.files.open(&mapping, None, Some(&root))?;
+            self.runtime(&file)
+        })?;
+        runtime.warm_up();
+        Some(())
     }
 
     /// Lets go of what no target uses.

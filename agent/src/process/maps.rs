@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::fs::{major, minor};
 
 use super::{Process, Root, regular};
 
@@ -33,6 +36,16 @@ impl Mapping {
     /// A mapping, from the kernel's fields.
     pub fn new(range: Range<u64>, offset: u64, file: FileId, path: &str) -> Self {
         Self { range, offset, file, path: without_deleted_mark(path).into() }
+    }
+
+    /// An empty mapping of the file at `path`.
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let metadata = path.metadata()?;
+        let file = FileId {
+            device: (major(metadata.dev()), minor(metadata.dev())),
+            inode: metadata.ino(),
+        };
+        Ok(Self::new(0..0, 0, file, &path.to_string_lossy()))
     }
 
     /// Parses a line of `/proc/PID/maps`, if it is an executable mapping's. Most are not, and a

@@ -64,6 +64,12 @@ impl Runtime {
         })
     }
 
+    /// Reads the tables that the first samples will need, which would otherwise hold up a drain.
+    pub fn warm_up(&self) {
+        self.file.function(0);
+        self.layout.as_ref().ok().and_then(|_| self.bytecode_sizes());
+    }
+
     /// The table has a symbol only in some builds, so it is found by how it begins.
     pub(super) fn bytecode_sizes(&self) -> Option<&BytecodeSizes> {
         let find = || {
