@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use foldhash::HashMap;
-use inferno::flamegraph::color::{Color, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use crate::profile::{CallTree, Focus, Kind, Label, Profile};
 
@@ -62,14 +62,18 @@ pub(super) fn write_svg(profile: &Profile, focus: &Focus, out: &mut impl Write) 
         Ok(())
     })?;
     let mut palette = PaletteMap::default();
+    palette.insert("", colour(Kind::Unknown, ""));
     for (label, title) in titles.1 {
         let kind = label.function(profile).map_or(Kind::Unknown, |function| function.kind);
         palette.insert(&title, colour(kind, &title));
     }
 
     let mut options = Options::default();
+    // With the roots on top, the first screen shows something however deep the stacks are.
+    options.direction = Direction::Inverted;
+    options.bgcolors = Some(BackgroundColor::Grey);
     options.title = "v8tap".into();
-    options.subtitle = Some("green: JS   teal: wasm and regexps   yellow: builtins   blue: native   orange: kernel   grey: unknown".into());
+    options.subtitle = Some("green: JS, teal: wasm and regexps, yellow: builtins, blue: native, orange: kernel, grey: unknown".into());
     options.palette_map = Some(&mut palette);
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.min_width = MIN_WIDTH_PERCENT;

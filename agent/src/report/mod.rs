@@ -35,7 +35,7 @@ pub struct Report {
     /// Write JSON
     #[arg(long)]
     pub json: bool,
-    /// Leave out rows below this share of the samples [default: 0.5, or 0 with --json]
+    /// Leave out rows below this share of the samples [default: 0.5; with --json 0, or 0.01 in a tree]
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     pub min_percent: Option<f64>,
 }
@@ -50,7 +50,12 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
 impl Report {
     /// Writes the report on `profile`.
     pub fn write(self, profile: &Profile, focus: &Focus, out: &mut impl Write) -> io::Result<()> {
-        let percent = self.min_percent.unwrap_or(if self.json { 0.0 } else { 0.5 });
+        let percent = self.min_percent.unwrap_or(match (self.json, self.view) {
+            (false, _) => 0.5,
+            // A whole tree can have a hundred rows for each sample.
+            (true, View::TopDown | View::BottomUp) => 0.01,
+            (true, _) => 0.0,
+        });
         let least = (profile.samples.len() as f64 * percent / 100.0).ceil() as u64;
         let rows = match self.view {
             View::Summary => {
