@@ -109,3 +109,17 @@ fn map_that_the_targets_user_cannot_read_is_not_read() {
     assert!(recording.stderr.contains("Permission denied"), "{}", recording.stderr);
     assert_generated_names(&recording, "private");
 }
+
+/// A loader such as tsx runs the generated text under the original's own name.
+#[test]
+fn script_that_has_its_originals_name_is_mapped() {
+    let scratch = Scratch::new();
+    let replace = r#""$1" app.cjs --minify --sourcemap=inline > generated && mv generated app.cjs"#;
+    scratch.shell(replace, &[installed("esbuild/bin/esbuild")]).finish().succeeded();
+    let recording = scratch.record_workload(&js(NODE, &[], "app.cjs"), 0.3);
+    assert_share(recording.through("checksum"), 0.95, "loader", |sample| {
+        sample
+            .frame("handleRequest")
+            .is_some_and(|frame| frame.line == Some(23) && frame.generated.is_some())
+    });
+}

@@ -4,16 +4,12 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::profile::{Frame, Generated, Kind, Profile, Tier};
+use crate::profile::{Frame, Generated, JsonFunction, Label, Profile, Tier};
 
 #[derive(Serialize)]
 struct JsonFrame<'a> {
-    name: &'a str,
-    kind: Kind,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    function_line: Option<u32>,
+    #[serde(flatten)]
+    function: JsonFunction<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,12 +32,8 @@ struct JsonPlace<'a> {
 
 impl<'a> JsonFrame<'a> {
     fn new(profile: &'a Profile, frame: &Frame) -> Self {
-        let function = &profile.functions[frame.function];
         Self {
-            name: &function.name,
-            kind: function.kind,
-            file: function.file.as_deref(),
-            function_line: function.position.map(|position| position.line),
+            function: Label::Function(frame.function).json(profile),
             line: frame.position.map(|position| position.line),
             column: frame.position.map(|position| position.column).filter(|&column| column != 0),
             tier: frame.code.and_then(|code| profile.code[code].tier),

@@ -14,7 +14,7 @@ pub use model::{
     Sample, SourceText, Stack, Thread, Tier, VmState,
 };
 pub use table::{Id, Table};
-pub use text::printable;
+pub use text::{JsonFunction, printable};
 pub use views::{FlatRow, TreeRow};
 
 /// Samples, and everything that they refer to.

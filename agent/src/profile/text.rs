@@ -1,8 +1,10 @@
-//! How a function is written for people. Its text comes from the target, which is not trusted.
+//! How a function is written out. Its text comes from the target, which is not trusted.
 
 use std::borrow::Cow;
 
-use super::{Function, Kind};
+use serde::Serialize;
+
+use super::{Function, Kind, Label, Profile};
 
 /// `text` with every character escaped that could move a cursor, end a line, reorder what is shown
 /// or be refused in XML.
@@ -40,5 +42,31 @@ impl Function {
     /// Its name and place, on one printable line.
     pub fn title(&self) -> String {
         printable(format!("{} {}", self.name, self.place()).trim_end()).into_owned()
+    }
+}
+
+/// A function's fields in every JSON output.
+#[derive(Debug, Serialize)]
+pub struct JsonFunction<'a> {
+    /// Its bare name.
+    pub name: &'a str,
+    kind: Kind,
+    /// Its script or library.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function_line: Option<u32>,
+}
+
+impl Label {
+    /// Its fields in JSON.
+    pub fn json(self, profile: &Profile) -> JsonFunction<'_> {
+        let function = self.function(profile);
+        JsonFunction {
+            name: function.map_or(Self::CUT, |function| &function.name),
+            kind: function.map_or(Kind::Unknown, |function| function.kind),
+            file: function.and_then(|function| function.file.as_deref()),
+            function_line: function.and_then(|function| Some(function.position?.line)),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::{View, percent};
-use crate::profile::{FlatRow, Kind, Label, Profile, TreeRow, printable};
+use crate::profile::{FlatRow, JsonFunction, Label, Profile, TreeRow, printable};
 
 /// Deeper rows are numbered rather than indented further, which keeps a deep tree's text linear.
 const MAX_INDENT: usize = 40;
@@ -14,12 +14,8 @@ const MAX_INDENT: usize = 40;
 pub(super) struct Row<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     depth: Option<usize>,
-    name: &'a str,
-    kind: Kind,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    function_line: Option<u32>,
+    #[serde(flatten)]
+    function: JsonFunction<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,13 +42,9 @@ impl<'a> Row<'a> {
         self_samples: u64,
         total: u64,
     ) -> Self {
-        let function = label.function(profile);
         Self {
             depth,
-            name: function.map_or(Label::CUT, |function| &function.name),
-            kind: function.map_or(Kind::Unknown, |function| function.kind),
-            file: function.and_then(|function| function.file.as_deref()),
-            function_line: function.and_then(|function| Some(function.position?.line)),
+            function: label.json(profile),
             line: None,
             text: None,
             self_samples,
@@ -126,7 +118,11 @@ impl Table<'_> {
             let (own, total) =
                 (percent(row.self_samples, self.samples), percent(row.total, self.samples));
             let line = row.line.map_or_else(|| "?".into(), |line| line.to_string());
-            let place = format!("{}:{line} in {}", row.file.unwrap_or_default(), row.name);
+            let place = format!(
+                "{}:{line} in {}",
+                row.function.file.unwrap_or_default(),
+                row.function.name
+            );
             writeln!(out, "  {own}  {total}  {:7}  {}", row.self_samples, printable(&place))?;
             if let Some(text) = row.text {
                 writeln!(out, "{:29}{}", "", printable(text))?;

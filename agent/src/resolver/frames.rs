@@ -85,14 +85,13 @@ impl Namer<'_> {
 
     fn name_jit_code(&mut self, frame: &RawFrame, caller: Option<&RawFrame>) -> Outcome {
         let time = self.time;
-        let is_wasm = |heap: &Heap| {
-            // A leaf without a frame has no marker, and only wasm calls wasm.
-            heap.is_wasm(frame)
-                || !frame.has(RawFrame::BY_FRAME_POINTER)
-                    && caller.is_some_and(|caller| heap.is_wasm(caller))
+        let is_wasm = |frame: &RawFrame| {
+            self.lookup.jit.heap.as_ref().is_some_and(|frames| frames.heap.is_wasm(frame))
         };
-        let wasm = self.lookup.jit.heap.as_ref().is_some_and(|frames| is_wasm(&frames.heap));
-        let exact = if wasm { None } else { self.ask_heap(|heap| heap.in_jit_code(frame, time)) };
+        // A leaf without a frame has no marker. If wasm called it, it is wasm unless the heap has it.
+        let (marked, frameless) = (is_wasm(frame), !frame.has(RawFrame::BY_FRAME_POINTER));
+        let wasm = marked || frameless && caller.is_some_and(is_wasm);
+        let exact = if marked { None } else { self.ask_heap(|heap| heap.in_jit_code(frame, time)) };
         if exact.is_none() {
             // Code that a source leaves out can sit where a function once was.
             let plausible = |named: &Named| {

@@ -59,7 +59,7 @@ impl HeapFrames {
         }
         let (function, calls) = match &compiled.owner {
             Owner::Js(function) => {
-                (self.describe(function, options), self.heap.calls(located, function))
+                (self.describe(function, options).0, self.heap.calls(located, function))
             }
             Owner::Other(function) => (function.clone(), Vec::new()),
         };
@@ -105,10 +105,16 @@ impl HeapFrames {
         frames
     }
 
-    fn describe(&mut self, function: &JsFunction, options: Options) -> Function {
-        self.source_map(&function.script, options)
-            .and_then(|map| map.function(function))
-            .unwrap_or_else(|| function.describe())
+    /// The function as a profile has it, with the source map if that covers it.
+    fn describe(
+        &mut self,
+        function: &JsFunction,
+        options: Options,
+    ) -> (Function, Option<Rc<SourceMap>>) {
+        let mapped = self
+            .source_map(&function.script, options)
+            .and_then(|map| Some((map.function(function)?, Some(map))));
+        mapped.unwrap_or_else(|| (function.describe(), None))
     }
 
     /// `frame`, with the function and the position of `call`.
@@ -120,8 +126,7 @@ impl HeapFrames {
         frame: Frame,
     ) -> Option<Frame> {
         let function = function.as_ref()?;
-        let described = self.describe(function, options);
-        let (script, mapped) = (&function.script, described.file != function.script.name);
+        let (script, (described, map)) = (&function.script, self.describe(function, options));
         let mut frame =
             Frame { position: offset.and_then(|offset| script.position(offset)), ..frame };
         let mut intern =
@@ -129,7 +134,7 @@ impl HeapFrames {
         if let (Some(source), Some(offset), Some(position)) =
             (&script.source, *offset, frame.position)
         {
-            let excerpt = if let Some(map) = self.source_map(script, options).filter(|_| mapped) {
+            let excerpt = if let Some(map) = map {
                 frame.generated =
                     Some(Generated { file: script.name.clone().map(&mut intern), position });
                 // A bundler may have inlined code from another file.

@@ -88,11 +88,15 @@ pub fn measure(sh: &Shell, tools: &Tools, options: &Options) -> Result<()> {
 
     let recording_seconds = options.recording_seconds.unwrap_or(12 * options.seconds);
     let mut scoreboard = Scoreboard::default();
-    for workload in options.workload.map_or(vec![Workload::Tsc, Workload::Fastify], |one| vec![one])
+    let all = [Workload::Tsc, Workload::Fastify, Workload::FastifySerial];
+    for workload in
+        all.into_iter().filter(|&workload| options.workload.is_none_or(|only| only == workload))
     {
         overhead::measure(tools, workload, options.rounds, options.seconds, &mut scoreboard)?;
-        let rounds = options.rounds.min(3);
-        recording_cost::measure(tools, workload, rounds, recording_seconds, &mut scoreboard)?;
+        if workload != Workload::FastifySerial {
+            let rounds = options.rounds.min(3);
+            recording_cost::measure(tools, workload, rounds, recording_seconds, &mut scoreboard)?;
+        }
     }
     sample_cost::measure(tools, options.rounds, &mut scoreboard)?;
     scoreboard.print();

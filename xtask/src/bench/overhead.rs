@@ -48,7 +48,7 @@ pub fn measure(
             .root_mean_square();
 
     let (unit, micros_in_unit) = match workload {
-        Workload::Fastify => ("CPU a request, µs", 1.0),
+        Workload::Fastify | Workload::FastifySerial => ("CPU a request, µs", 1.0),
         _ => ("CPU a check, ms", 1000.0),
     };
     let rows = CONFIGURATIONS.iter().enumerate().map(|(index, &profiler)| {

@@ -60,23 +60,26 @@ pub fn measure(
     compare("End of recording to a report (s)", |cost| cost.seconds_to_report, Some(0.2));
     compare("Bytes a sample", |cost| cost.bytes_a_sample, is_server.then_some(0.1));
 
-    let percent_without = |part, whole| -> Result<Figure> {
-        let percent =
-            |summary| Ok(100.0 * (1.0 - number(summary, part)? / number(summary, whole)?));
-        summaries.iter().map(percent).collect()
+    let figure = |value: &dyn Fn(&Value) -> Result<f64>| {
+        summaries.iter().map(value).collect::<Result<Figure>>()
     };
-    let complete = percent_without("cut", "samples")?;
-    let named = percent_without("unnamed_frames", "frames")?;
-    let lost: Figure =
-        summaries.iter().map(|summary| number(summary, "lost")).collect::<Result<_>>()?;
+    let complete = figure(&|summary| {
+        Ok(100.0 * (1.0 - number(summary, "cut")? / number(summary, "samples")?))
+    })?;
+    // Every frame without a name is counted as a JS frame.
+    let named = figure(&|summary| {
+        Ok(100.0 / (1.0 + number(summary, "unnamed_frames")? / number(summary, "js_frames")?))
+    })?;
+    let lost = figure(&|summary| number(summary, "lost"))?;
     for (name, text) in [
         ("Complete stacks (%)", format!("{complete:.2}")),
-        ("Named frames (%)", format!("{named:.2}")),
+        ("JS frames named (%)", format!("{named:.3}")),
         ("Lost samples", format!("{lost:.0}")),
     ] {
         rows.push([name.to_owned(), text, "not measured".to_owned()]);
     }
     scoreboard.add(Goal::at_least(format!("Complete stacks (%), {label}"), &complete, 99.5));
+    scoreboard.add(Goal::at_least(format!("JS frames named (%), {label}"), &named, 99.9));
     print_table([&format!("{label}, recorded whole"), "v8tap", "perf record, perf report"], rows);
     Ok(())
 }

@@ -48,6 +48,7 @@ pub fn measure(tools: &Tools, rounds: u32, scoreboard: &mut Scoreboard) -> Resul
     print_table(["60 JS frames deep, no perf flags", "v8tap"], rows);
 
     scoreboard.add(Goal::ratio("eBPF a sample (µs)".into(), &program, &timer, "bare timer", 0.5));
+    scoreboard.add(Goal::at_most("eBPF a sample (µs)".into(), &program, 7.0));
     scoreboard.add(Goal::at_most("Start to first sample (s)".into(), &start, 0.3));
     Ok(())
 }

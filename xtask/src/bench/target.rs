@@ -17,8 +17,10 @@ use crate::workspace;
 pub enum Workload {
     /// The TypeScript compiler checking rxjs
     Tsc,
-    /// A fastify server under wrk
+    /// A fastify server that wrk keeps busy, over 32 connections
     Fastify,
+    /// The same over one connection, so that it waits between requests
+    FastifySerial,
     #[value(skip)]
     Deep,
 }
@@ -28,6 +30,7 @@ impl fmt::Display for Workload {
         f.write_str(match self {
             Self::Tsc => "tsc",
             Self::Fastify => "fastify",
+            Self::FastifySerial => "fastify, one connection",
             Self::Deep => "deep",
         })
     }
@@ -48,6 +51,7 @@ pub struct Target {
     load: Option<Process>,
     pid: Pid,
     port: String,
+    connections: &'static str,
     output: ChildStdout,
     _scratch: TempDir,
 }
@@ -64,8 +68,9 @@ impl Target {
         let sh = Shell::new()?;
         let scratch = sh.create_temp_dir()?;
         sh.change_dir(scratch.path());
+        let serial = workload == Workload::FastifySerial;
         let command = configure(sh.cmd(&tools.node))
-            .arg(script(workload))
+            .arg(script(if serial { Workload::Fastify } else { workload }))
             .arg(seconds.to_string())
             .env("NODE_PATH", &tools.node_modules);
         let mut node =
@@ -79,6 +84,7 @@ impl Target {
             node: Some(node),
             load: None,
             port,
+            connections: if serial { "-c1" } else { "-c32" },
             output,
             _scratch: scratch,
         })
@@ -96,7 +102,8 @@ impl Target {
     pub fn go(&mut self) -> Result<()> {
         if !self.port.is_empty() {
             let (port, seconds) = (&self.port, self.time_limit.as_secs().to_string());
-            let wrk = cmd!(self.sh, "wrk -t1 -c32 -d{seconds} http://127.0.0.1:{port}/");
+            let connections = self.connections;
+            let wrk = cmd!(self.sh, "wrk -t1 {connections} -d{seconds} http://127.0.0.1:{port}/");
             self.load = Some(Process::spawn(wrk, |io| io.stdout(Stdio::null()))?);
         }
         self.node.as_mut().context("node has exited")?.tell("go")

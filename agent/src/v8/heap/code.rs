@@ -10,12 +10,15 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::objects::{Object, Objects};
 use super::positions::{BytecodeSizes, PositionTable, SourcePosition};
+use crate::process::now;
 use crate::profile::Tier;
 
 /// Code objects start at multiples of this.
 const ALIGNMENT: usize = 16;
 /// How far before an address its code may start.
 const MAX_CODE_BYTES: u64 = 8 << 20;
+/// Memory without code objects is not searched again for so long.
+const BARREN_NANOSECONDS: u64 = 100_000_000;
 /// The first field of a function holds its bytecode, its Sparkplug code or its interpreter's data,
 /// and the first field of that last its bytecode.
 const FIRST_FIELD: u64 = 8;
@@ -58,8 +61,8 @@ pub(super) struct CodeObject {
 pub(super) struct Finder {
     /// The word with which they start, once one has been found.
     map_word: Cell<u64>,
-    /// The last long run of memory in which none started: another JIT's code, perhaps.
-    barren: Cell<(u64, u64)>,
+    /// The last run of memory in which none started, such as wasm's code, and when that was found.
+    barren: Cell<(u64, u64, u64)>,
 }
 
 impl Finder {
@@ -69,18 +72,22 @@ impl Finder {
             0 => objects.instance_type(word) == Some(objects.layout.types.instructions),
             known => word == known,
         };
+        let (barren_start, barren_end, found_at) = self.barren.get();
+        let barren =
+            if now() - found_at < BARREN_NANOSECONDS { barren_start..=barren_end } else { 0..=0 };
         let (mut page, mut end) = ([0_u64; PAGE_BYTES / 8], address - address % ALIGNMENT as u64);
-        let (barren_start, barren_end) = self.barren.get();
-        while !(barren_start..barren_end).contains(&end) {
-            if address - end > MAX_CODE_BYTES {
-                self.barren.set((end, address + 1));
-                break;
-            }
+        while !barren.contains(&end) {
             // A read that starts in an unmapped page gives nothing, so they go one at a time.
             let start = end.checked_sub(1)? & !(PAGE_BYTES as u64 - 1);
             let words = &mut page[..(end - start) as usize / 8];
-            (objects.memory.read_some(start, words.as_mut_bytes()) == size_of_val(words))
-                .then_some(())?;
+            let readable =
+                objects.memory.read_some(start, words.as_mut_bytes()) == size_of_val(words);
+            // No code has a page of zeros, and reading on would fault in the target's unused pages.
+            let unused = size_of_val(words) == PAGE_BYTES && words.iter().all(|&word| word == 0);
+            if !readable || unused || address - start > MAX_CODE_BYTES {
+                self.barren.set((end, address, now()));
+                return None;
+            }
             if let Some(index) =
                 words.iter().step_by(ALIGNMENT / 8).rposition(|&word| starts_code(word))
             {
@@ -88,12 +95,9 @@ impl Finder {
                 self.map_word.set(words[index * ALIGNMENT / 8]);
                 return code.range.contains(&address).then_some(code);
             }
-            // No code has a page of zeros, and reading on would fault in the target's unused pages.
-            if words.len() * 8 == PAGE_BYTES && words.iter().all(|&word| word == 0) {
-                break;
-            }
             end = start;
         }
+        self.barren.set((barren_start, barren_end.max(address), found_at));
         None
     }
 }
@@ -221,10 +225,6 @@ impl BytecodeObject {
             }
         }
         (holder.instance_type == types.bytecode).then_some(Self(holder))
-    }
-
-    pub fn address(&self) -> u64 {
-        self.0.address
     }
 
     /// Where its bytecodes are.

@@ -5,17 +5,17 @@
 //! sample or, for a frame without one, if its function and its code still agree with each other.
 
 mod code;
+mod compiled;
 mod functions;
 mod known;
 mod layout;
 mod objects;
 mod positions;
 
-use std::cell::{Cell, RefCell};
-use std::ops::Range;
 use std::rc::Rc;
 
-use code::{BytecodeObject, CodeKind, CodeObject, Finder, Inlining};
+use code::{CodeKind, CodeObject, Finder};
+pub use compiled::{Compiled, Located, Owner};
 use foldhash::HashMap;
 pub use functions::{JsFunction, Script};
 use known::{Key, Known, key};
@@ -23,68 +23,20 @@ pub(super) use layout::Constants;
 pub use layout::Layout;
 use objects::Objects;
 pub(super) use positions::BytecodeSizes;
-use positions::PositionTable;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::Identity;
 
 use super::Runtime;
 use crate::code_map::{Born, CodeMap};
-use crate::process::{Memory, now};
+use crate::process::Memory;
 use crate::profile::{Function, Kind, Tier};
 
-/// For so long after code was seen in place, a frame of its function there is taken to be in it.
-/// Anything else takes a deoptimization, a full collection and a new compilation in between.
-const SAME_CODE_NANOSECONDS: u64 = 50_000_000;
 /// If this many frames cannot be named, and none ever could, the layout is wrong.
 const MAX_FAILURES_AT_FIRST: u32 = 200;
 /// What was read is forgotten when this much has been added, so that memory stays flat under churn.
 const MAX_WEIGHT: usize = 24 << 20;
 /// No chain of inlined calls is longer.
 const MAX_INLINED_DEPTH: usize = 256;
-
-/// Whose code some code is.
-#[derive(Debug)]
-pub enum Owner {
-    /// A JS function's.
-    Js(Rc<JsFunction>),
-    /// A regexp's, or wasm's, or V8's own.
-    Other(Function),
-}
-
-/// One compiled version of a function; without a tier, the function in any version.
-#[derive(Debug)]
-pub struct Compiled {
-    /// Unique in its process.
-    pub number: u64,
-    /// Whose it is.
-    pub owner: Owner,
-    /// Its compiler.
-    pub tier: Option<Tier>,
-    /// Where its instructions, or its bytecodes, were when it was read.
-    pub range: Range<u64>,
-    identity: Identity,
-    positions: PositionTable,
-    inlinings: Vec<Inlining>,
-    inlined: RefCell<HashMap<i32, Rc<JsFunction>>>,
-    /// The first words of the object that holds its instructions, and when they were last seen.
-    header: [u64; 6],
-    seen_at: Cell<u64>,
-}
-
-impl PartialEq for Compiled {
-    fn eq(&self, other: &Self) -> bool {
-        self.number == other.number
-    }
-}
-
-/// A frame's place.
-#[derive(Debug)]
-pub struct Located {
-    /// The code that it runs.
-    pub code: Rc<Compiled>,
-    /// How far into that it is; -1 on entry to bytecode.
-    pub offset: i32,
-}
 
 /// One of the calls that a frame stands for: a function, if it can be read, and an offset in its script.
 pub type Call = (Option<Rc<JsFunction>>, Option<u32>);
@@ -105,29 +57,6 @@ pub struct Heap {
     failures: Option<u32>,
 }
 
-impl Compiled {
-    fn new(number: u64, owner: Owner) -> Self {
-        Self {
-            number,
-            owner,
-            tier: None,
-            range: 0..0,
-            identity: Identity::default(),
-            positions: PositionTable::default(),
-            inlinings: Vec::new(),
-            inlined: RefCell::default(),
-            header: [0; _],
-            seen_at: Cell::new(now()),
-        }
-    }
-
-    fn at(self: &Rc<Self>, address: u64) -> Located {
-        let offset =
-            if self.range.is_empty() { 0 } else { address.wrapping_sub(self.range.start) as i32 };
-        Located { code: self.clone(), offset }
-    }
-}
-
 impl Heap {
     /// The heap in `memory`, of a `runtime` that has `layout`.
     pub fn new(memory: Rc<Memory>, layout: Rc<Layout>, runtime: Rc<Runtime>) -> Self {
@@ -138,7 +67,11 @@ impl Heap {
             known: Known::default(),
             by_address: CodeMap::default(),
             by_function: HashMap::default(),
-            wasm: Rc::new(Compiled::new(0, Owner::Other(Function::named(Kind::Wasm, "<wasm>")))),
+            wasm: Rc::new(Compiled::new(
+                0,
+                Owner::Other(Function::named(Kind::Wasm, "<wasm>")),
+                Identity::default(),
+            )),
             numbers: 0,
             failures: Some(0),
         }
@@ -185,7 +118,8 @@ impl Heap {
             Some((code, CodeKind::Js(tier))) => self.read_js_code(frame, code, tier),
             Some((code, CodeKind::Regexp)) => frame.marker_and_regexp().and_then(|(_, regexp)| {
                 let function = Function::named(Kind::Regexp, code.pattern(&self.objects, regexp)?);
-                self.machine_code(code, Owner::Other(function))
+                Compiled::new(self.next_number(), Owner::Other(function), Identity::default())
+                    .with_machine_code(&self.objects, code)
             }),
             Some((_, CodeKind::Stub)) | None => None,
         };
@@ -235,8 +169,7 @@ impl Heap {
     fn try_function_alone(&mut self, frame: &RawFrame) -> Option<Located> {
         let identity = frame.identity()?;
         if !self.by_function.contains_key(&(key(&identity), None)) {
-            let function = self.function(&identity)?;
-            let code = Compiled::new(self.next_number(), Owner::Js(function));
+            let code = self.of_function(&identity)?;
             self.by_function.insert((key(&identity), None), Rc::new(code));
         }
         Some(self.by_function[&(key(&identity), None)].at(0))
@@ -286,7 +219,7 @@ impl Heap {
     }
 
     fn remember(&mut self, code: Compiled, time: u64) -> Rc<Compiled> {
-        self.known.weight += code.positions.weight() + size_of::<Compiled>();
+        self.known.weight += code.weight();
         let code = Rc::new(code);
         self.by_address.add(code.range.clone(), code.clone(), Born::at(time));
         code
@@ -295,58 +228,7 @@ impl Heap {
     /// The code that is known at `address`, if it is certainly what `frame` ran at `time`.
     fn remembered(&self, frame: &RawFrame, address: u64, time: u64) -> Option<Rc<Compiled>> {
         let code = self.by_address.find(address, time)?.code;
-        let same_function = match frame.identity() {
-            Some(identity) if key(&identity) != key(&code.identity) => return None,
-            identity => identity.is_some(),
-        };
-        if time > code.seen_at.get() + if same_function { SAME_CODE_NANOSECONDS } else { 0 } {
-            let checked_at = now();
-            let in_place = match (self.header_of(&code.range), same_function) {
-                // The code, or the whole process, has gone since: nothing else has run there.
-                (None, true) => return Some(code.clone()),
-                (header, true) => header == Some(code.header),
-                (header, false) => self.is_still_its_owners(code, header),
-            };
-            in_place.then(|| code.seen_at.set(checked_at))?;
-        }
-        Some(code.clone())
-    }
-
-    /// Two functions' code can be the same to the byte, and at the same addresses.
-    fn is_still_its_owners(&self, code: &Compiled, header: Option<[u64; 6]>) -> bool {
-        let (objects, shared) = (&self.objects, code.identity.shared);
-        match code.tier {
-            None => header == Some(code.header),
-            Some(_) if objects.identity(shared) != Some(code.identity) => false,
-            Some(Tier::Ignition) => BytecodeObject::of(objects, shared)
-                .is_some_and(|now| now.range(objects) == code.range),
-            Some(_) => {
-                header == Some(code.header)
-                    && self.object_of(code).is_some_and(|now| now.belongs_to(objects, shared))
-            }
-        }
-    }
-
-    fn holder_of(&self, range: &Range<u64>) -> u64 {
-        range.start.wrapping_sub(self.layout().instructions_header)
-    }
-
-    fn header_of(&self, range: &Range<u64>) -> Option<[u64; 6]> {
-        self.objects.memory.value(self.holder_of(range))
-    }
-
-    fn object_of(&self, code: &Compiled) -> Option<CodeObject> {
-        CodeObject::at(&self.objects, self.holder_of(&code.range))
-            .filter(|now| now.range == code.range)
-    }
-
-    fn machine_code(&mut self, code: &CodeObject, owner: Owner) -> Option<Compiled> {
-        let header = self.header_of(&code.range)?;
-        Some(Compiled {
-            range: code.range.clone(),
-            header,
-            ..Compiled::new(self.next_number(), owner)
-        })
+        code.was_run_by(&self.objects, frame, time).then(|| code.clone())
     }
 
     fn read_js_code(
@@ -357,38 +239,17 @@ impl Heap {
     ) -> Option<Compiled> {
         let identity =
             frame.identity().or_else(|| self.objects.identity_of_function(frame.function()?))?;
-        let (function, objects) = (self.function(&identity)?, &self.objects);
-        let (positions, inlinings) = match tier {
-            Tier::Sparkplug => {
-                let positions = self
-                    .runtime
-                    .bytecode_sizes()
-                    .and_then(|sizes| code.sparkplug_positions(objects, sizes));
-                (positions.unwrap_or_default(), Vec::new())
-            }
-            _ => code.optimized_tables(objects)?,
-        };
-        let is_its_code = code.belongs_to(objects, identity.shared)
-            && objects.identity(identity.shared) == Some(identity);
-        let compiled = is_its_code.then(|| self.machine_code(code, Owner::Js(function)))??;
-        Some(Compiled { tier: Some(tier), identity, positions, inlinings, ..compiled })
+        let bare = self.of_function(&identity)?;
+        bare.with_js_code(&self.objects, code, tier, self.runtime.bytecode_sizes())
     }
 
     fn read_bytecode(&mut self, identity: &Identity) -> Option<Compiled> {
-        let (function, objects) = (self.function(identity)?, &self.objects);
-        let bytecode = BytecodeObject::of(objects, identity.shared)?;
-        let (range, positions) =
-            (bytecode.range(objects), bytecode.positions(objects).unwrap_or_default());
-        let unmoved = BytecodeObject::of(objects, identity.shared)?.address() == bytecode.address();
-        (unmoved && objects.identity(identity.shared) == Some(*identity)).then_some(())?;
-        let compiled = Compiled::new(self.next_number(), Owner::Js(function));
-        Some(Compiled {
-            tier: Some(Tier::Ignition),
-            range,
-            identity: *identity,
-            positions,
-            ..compiled
-        })
+        self.of_function(identity)?.with_bytecode(&self.objects)
+    }
+
+    fn of_function(&mut self, identity: &Identity) -> Option<Compiled> {
+        let function = self.function(identity)?;
+        Some(Compiled::new(self.next_number(), Owner::Js(function), *identity))
     }
 
     /// Bytecode that is flushed and made again is the same, so it is read once.
@@ -396,7 +257,7 @@ impl Heap {
         let slot = (key(identity), Some(Tier::Ignition));
         if !self.by_function.contains_key(&slot) {
             let code = self.read_bytecode(identity)?;
-            self.known.weight += code.positions.weight() + size_of::<Compiled>();
+            self.known.weight += code.weight();
             self.by_function.insert(slot, Rc::new(code));
         }
         self.by_function.get(&slot).cloned()
@@ -407,11 +268,11 @@ impl Heap {
             return Some(function.clone());
         }
         let read_literal =
-            |heap: &Self| heap.object_of(code)?.literal(&heap.objects, literal as u64);
-        let shared = read_literal(self)?;
+            |objects: &Objects| code.object(objects)?.literal(objects, literal as u64);
+        let shared = read_literal(&self.objects)?;
         let function = self.function(&self.objects.identity(shared)?)?;
-        let unchanged = read_literal(self) == Some(shared)
-            && self.is_still_its_owners(code, self.header_of(&code.range));
+        let unchanged = read_literal(&self.objects) == Some(shared)
+            && code.is_still_its_functions(&self.objects);
         unchanged.then(|| code.inlined.borrow_mut().entry(literal).or_insert(function).clone())
     }
 }
