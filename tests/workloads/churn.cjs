@@ -17,7 +17,7 @@ function generate() {
     }
     return function outer${n}() {
       let sum = 0;
-      for (let i = 0; i < ${20 * 10 ** (n % 3)}; i++) sum += inner${n}(200);
+      for (let i = 0; i < ${20 * 10 ** (n % 4)}; i++) sum += inner${n}(200);
       return sum;
     };`)();
   outer();
