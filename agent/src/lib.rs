@@ -29,6 +29,7 @@ pub mod live;
 pub mod export;
 pub mod report;
 
+pub mod diff;
 pub mod doctor;
 
 pub mod cli;

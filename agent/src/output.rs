@@ -82,6 +82,11 @@ impl Output {
         self.file.as_file()
     }
 
+    /// The name that it will have.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Gives the file its name.
     pub fn publish(self) -> Result<(File, PathBuf)> {
         let Self { mut file, path, replace } = self;

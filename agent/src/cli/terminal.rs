@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::live::Progress;
 
@@ -47,5 +47,28 @@ impl Progress for ProgressLine {
 
     fn finish(&mut self) {
         self.0.finish_and_clear();
+    }
+}
+
+/// A bar that shows how much of a large input has been read, if standard error is a terminal.
+pub(super) struct ReadingBar(ProgressBar);
+
+impl ReadingBar {
+    /// Less is read before anyone could look.
+    const LEAST_BYTES: u64 = 32 << 20;
+
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("Reading {bar:30} {bytes} of {total_bytes}")
+            .expect("the template is valid");
+        Self(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn show(&self, done: u64, total: u64) {
+        if total >= Self::LEAST_BYTES {
+            self.0.update(|state| {
+                state.set_len(total);
+                state.set_pos(done);
+            });
+        }
     }
 }

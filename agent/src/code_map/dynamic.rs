@@ -91,6 +91,9 @@ impl<C: PartialEq> CodeMap<C> {
             return false;
         };
         self.removals += 1;
+        if born.earliest != born.latest {
+            self.vacated.insert(old.clone(), born.latest);
+        }
         self.add(to..to.saturating_add(old.end - old.start), entry.code, born);
         true
     }

@@ -12,19 +12,23 @@ use crate::profile::{CallTree, Focus, Kind, Label, Profile};
 const MIN_WIDTH_PERCENT: f64 = 0.01;
 
 /// The frames' texts, each made once.
-struct Titles<'a>(&'a Profile, HashMap<Label, String>);
+pub(crate) struct Titles<F>(F, HashMap<Label, String>);
 
-impl Titles<'_> {
-    fn get(&mut self, label: Label) -> &str {
-        // A semicolon would split the frame in two.
-        self.1.entry(label).or_insert_with(|| label.title(self.0).replace(';', ":"))
+impl<F: Fn(Label) -> String> Titles<F> {
+    pub fn new(title: F) -> Self {
+        Self(title, HashMap::default())
     }
 
-    /// Calls `visit` with the line of each path of `tree`.
-    fn fold(
+    fn get(&mut self, label: Label) -> &str {
+        // A semicolon would split the frame in two.
+        self.1.entry(label).or_insert_with(|| self.0(label).replace(';', ":"))
+    }
+
+    /// Calls `visit` with the text and the samples of each path of `tree`.
+    pub fn fold(
         &mut self,
         tree: &CallTree,
-        mut visit: impl FnMut(&str) -> io::Result<()>,
+        mut visit: impl FnMut(&str, u64) -> io::Result<()>,
     ) -> io::Result<()> {
         let (mut line, mut labels) = (String::new(), Vec::new());
         tree.paths().try_for_each(|(path, samples)| {
@@ -32,10 +36,9 @@ impl Titles<'_> {
             line.clear();
             while let Some(label) = labels.pop() {
                 line += self.get(label);
-                line.push(if labels.is_empty() { ' ' } else { ';' });
+                line.push(';');
             }
-            line += &samples.to_string();
-            visit(&line)
+            visit(&line[..line.len() - 1], samples)
         })
     }
 }
@@ -45,20 +48,20 @@ pub(super) fn write_folded(
     focus: &Focus,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    Titles(profile, HashMap::default())
-        .fold(&CallTree::of_callees(profile, focus), |line| writeln!(out, "{line}"))
+    let tree = CallTree::of_callees(profile, focus);
+    Titles::new(|label| label.title(profile))
+        .fold(&tree, |stack, samples| writeln!(out, "{stack} {samples}"))
+}
+
+/// What would not be drawn is not spelled out either: the lines of a large profile take gigabytes.
+pub(crate) fn visible(tree: &CallTree) -> CallTree {
+    tree.pruned((tree.samples() as f64 * MIN_WIDTH_PERCENT / 100.0) as u64)
 }
 
 pub(super) fn write_svg(profile: &Profile, focus: &Focus, out: &mut impl Write) -> io::Result<()> {
-    if profile.samples.is_empty() {
-        return Err(io::Error::other("there are no samples to draw"));
-    }
-    // What would not be drawn is not spelled out either: the lines of a large profile take gigabytes.
-    let least = (profile.samples.len() as f64 * MIN_WIDTH_PERCENT / 100.0) as u64;
-    let tree = CallTree::of_callees(profile, focus).pruned(least);
-    let (mut titles, mut lines) = (Titles(profile, HashMap::default()), Vec::new());
-    titles.fold(&tree, |line| {
-        lines.push(line.to_owned());
+    let (mut titles, mut lines) = (Titles::new(|label| label.title(profile)), Vec::new());
+    titles.fold(&visible(&CallTree::of_callees(profile, focus)), |stack, samples| {
+        lines.push(format!("{stack} {samples}"));
         Ok(())
     })?;
     let mut palette = PaletteMap::default();
@@ -67,14 +70,26 @@ pub(super) fn write_svg(profile: &Profile, focus: &Focus, out: &mut impl Write) 
         let kind = label.function(profile).map_or(Kind::Unknown, |function| function.kind);
         palette.insert(&title, colour(kind, &title));
     }
+    let legend = "green: JS, teal: wasm and regexps, yellow: builtins, blue: native, orange: kernel, grey: unknown";
+    draw(&lines, legend, Some(&mut palette), out)
+}
 
+pub(crate) fn draw(
+    lines: &[String],
+    legend: &str,
+    palette: Option<&mut PaletteMap>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if lines.is_empty() {
+        return Err(io::Error::other("there are no samples to draw"));
+    }
     let mut options = Options::default();
     // With the roots on top, the first screen shows something however deep the stacks are.
     options.direction = Direction::Inverted;
     options.bgcolors = Some(BackgroundColor::Grey);
     options.title = "v8tap".into();
-    options.subtitle = Some("green: JS, teal: wasm and regexps, yellow: builtins, blue: native, orange: kernel, grey: unknown".into());
-    options.palette_map = Some(&mut palette);
+    options.subtitle = Some(legend.into());
+    options.palette_map = palette;
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.min_width = MIN_WIDTH_PERCENT;
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::profile::{Frame, Generated, JsonFunction, Label, Profile, Tier};
+use crate::profile::{Frame, Generated, JsonFunction, Label, Profile};
 
 #[derive(Serialize)]
 struct JsonFrame<'a> {
@@ -14,8 +14,6 @@ struct JsonFrame<'a> {
     line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     column: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tier: Option<Tier>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     inlined: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,11 +30,12 @@ struct JsonPlace<'a> {
 
 impl<'a> JsonFrame<'a> {
     fn new(profile: &'a Profile, frame: &Frame) -> Self {
+        let mut function = Label::Function(frame.function).json(profile);
+        function.tier = profile.tier_of(frame);
         Self {
-            function: Label::Function(frame.function).json(profile),
+            function,
             line: frame.position.map(|position| position.line),
             column: frame.position.map(|position| position.column).filter(|&column| column != 0),
-            tier: frame.code.and_then(|code| profile.code[code].tier),
             inlined: frame.inlined,
             generated: frame.generated.map(|Generated { file, position }| JsonPlace {
                 file: file.map(|file| profile.texts[file].0.as_str()),

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use regex::Regex;
 
 use super::moment::Moment;
-use crate::profile::{Focus, Function, Profile, Thread, printable};
+use crate::profile::{Focus, Function, Kind, Profile, Thread, VmState, printable};
 
 /// Which samples and frames to keep.
 #[derive(Debug, Default, clap::Args)]
@@ -31,10 +31,28 @@ pub struct Filters {
     /// Leave out functions whose name or place matches; their time goes to their callers
     #[arg(long, value_name = "REGEX")]
     skip: Vec<Regex>,
+    /// Only samples in this state of V8's; may be repeated
+    #[arg(long, value_enum)]
+    state: Vec<VmState>,
+    /// Leave out samples in unknown code, and unknown callers
+    #[arg(long)]
+    ignore_unknown: bool,
+    /// Keep the tiers of a function apart
+    #[arg(long)]
+    pub by_tier: bool,
+    /// Give the time of an inlined function to the function that it is compiled into
+    #[arg(long)]
+    pub no_inlined: bool,
 }
 
 impl Filters {
     pub(super) fn apply(&self, profile: &mut Profile) -> Result<Focus> {
+        if self.no_inlined {
+            profile.skip_inlined();
+        }
+        if self.by_tier {
+            profile.split_tiers();
+        }
         let first = profile.samples.first().map_or(0, |sample| profile.wall_time(sample.time));
         let bound = |moment: Option<Moment>, default| {
             moment.map_or(default, |moment| moment.wall_time(first))
@@ -53,18 +71,34 @@ impl Filters {
             .map(|name| find_focus(profile, name))
             .transpose()?
             .unwrap_or_default();
-        let in_focus = profile.fold_stacks(focus.is_empty(), |above, stack| {
-            above || focus.contains(&profile.leaf_function(stack))
+        let in_focus = (!focus.is_empty()).then(|| {
+            profile.fold_stacks(false, |above, stack| {
+                above || focus.contains(&profile.leaf_function(stack))
+            })
         });
+        let is_unknown = |function: &Function| function.kind == Kind::Unknown;
 
         let mut samples = std::mem::take(&mut profile.samples);
         samples.retain(|sample| {
             threads[sample.thread.index()]
                 && events[sample.event.index()]
-                && in_focus[sample.stack.index()]
+                && in_focus.as_ref().is_none_or(|in_focus| in_focus[sample.stack.index()])
+                && (self.state.is_empty() || self.state.contains(&sample.state))
+                && !(self.ignore_unknown
+                    && is_unknown(&profile.functions[profile.leaf_function(sample.stack)]))
                 && times.contains(&profile.wall_time(sample.time))
         });
         profile.samples = samples;
+        let mut deopts = std::mem::take(&mut profile.deopts);
+        deopts.retain(|deopt| {
+            (self.pid.is_empty() || self.pid.contains(&deopt.pid))
+                && (focus.is_empty() || focus.contains(&profile.code[deopt.code].function))
+                && times.contains(&profile.wall_time(deopt.time))
+        });
+        profile.deopts = deopts;
+        if self.ignore_unknown {
+            profile.skip_functions(is_unknown);
+        }
         if !self.skip.is_empty() {
             profile.skip_functions(|function| {
                 let title = function.title();

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use rustix::fs::{Access, access};
 
 use crate::process::Process;
+use crate::v8::pid_of_log;
 
 const FLAG: &str = "--perf-basic-prof";
 /// The variables that reach a runtime through `npm start` too, with what separates their flags.
@@ -113,18 +114,6 @@ fn asks_for_map(text: &str) -> bool {
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// `isolate-ADDRESS-PID-v8.log`
-fn pid_of_log(path: &Path) -> Option<u32> {
-    path.file_name()?
-        .to_str()?
-        .strip_prefix("isolate-")?
-        .strip_suffix("-v8.log")?
-        .rsplit_once('-')?
-        .1
-        .parse()
-        .ok()
 }
 
 /// A log that the user asked for tells of more than V8's version and memory.

@@ -35,10 +35,10 @@ pub fn inspect(pid: u32) -> Result<Inspection> {
     let (mut target, runtime) = open(&process, &mut Shared::default())?;
     target.find_sources(false);
     let sources = target.own_sources();
-    let no_heap = target
-        .search
-        .no_heap
-        .map(|reason| format!("{reason}. {}", without_heap(&runtime, &sources)));
+    let no_heap =
+        target.search.no_heap.as_ref().map(|reason| {
+            format!("{reason}. {}", without_heap(&runtime, &sources, target.has_log()))
+        });
     Ok(Inspection { name: process.name(), runtime, sources, no_heap })
 }
 

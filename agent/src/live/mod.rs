@@ -3,6 +3,7 @@
 mod added_flags;
 mod attach;
 mod command;
+mod deopt_log;
 mod leaf;
 mod recorder;
 mod regions;
@@ -11,4 +12,4 @@ mod sources;
 mod target;
 
 pub use attach::{Inspection, inspect};
-pub use recorder::{Finished, Options, Progress, Subject, record};
+pub use recorder::{Destination, Finished, Options, Progress, Subject, record};

@@ -14,6 +14,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::task::JoinSet;
 
 use super::added_flags::{self, AddedFlags};
+use super::deopt_log::DeoptLog;
 use super::session::Session;
 use super::{attach, command};
 use crate::output::{Output, with_suffix};
@@ -52,8 +53,21 @@ pub struct Options {
     pub no_heap: bool,
     /// What goes into the profile.
     pub naming: resolver::Options,
-    /// The file to write, replacing any other; by default, a new one in the working folder.
-    pub output: Option<PathBuf>,
+    /// Whether a command is told to log its deopts.
+    pub deopts: bool,
+    /// The file to write.
+    pub output: Destination,
+}
+
+/// Where a recording goes.
+#[derive(Debug)]
+pub enum Destination {
+    /// A new file in the working folder, named by the time.
+    Dated,
+    /// This file, replacing any other.
+    Replacing(PathBuf),
+    /// A new file, with a number added to this name if it is taken.
+    New(PathBuf),
 }
 
 /// Hears how a recording goes.
@@ -113,8 +127,11 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
     };
     let snapshot_requests = unix::signal(SignalKind::user_defined1())?;
     let output = match &options.output {
-        Some(path) => Output::replacing(path)?,
-        None => Output::beside_others(&with_suffix(Path::new("v8tap.v8tap"), &time_stamp()))?,
+        Destination::Replacing(path) => Output::replacing(path)?,
+        Destination::New(path) => Output::beside_others(path)?,
+        Destination::Dated => {
+            Output::beside_others(&with_suffix(Path::new("v8tap.v8tap"), &time_stamp()))?
+        }
     };
     let writer = Writer::new(output.file().try_clone()?).context("cannot write the recording")?;
     let (session, mut child, subject) = start(options)?;
@@ -140,6 +157,7 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
         .await;
     let Recorder { mut session, path, file, .. } = recorder;
     let _removed_after_the_command = session.added_flags.take();
+    let (deopt_log, pids) = (session.deopt_log.take(), session.pids().collect::<Vec<_>>());
     // Unloading waits for the kernel's grace periods, which the report need not.
     std::mem::forget(session);
     progress.finish();
@@ -149,6 +167,12 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
         Some(child) => end_command(child, ending, &mut signals).await?,
         None => None,
     };
+    if let Some(kept) = deopt_log.and_then(|log| log.remove(&pids)) {
+        progress.tell(&format!(
+            "{} stays, as a child of the command still writes there",
+            kept.display()
+        ));
+    }
     Ok(Finished { path, file, status })
 }
 
@@ -175,10 +199,17 @@ fn start(options: &Options) -> Result<(Session, Option<Child>, String)> {
                 let unsafe_to_add = session.added_flags.is_none().then_some(added_flags::NOT_ADDED);
                 session.notices.extend(unsafe_to_add.map(Into::into));
             }
-            let environment: Vec<_> =
+            let mut environment: Vec<_> =
                 session.added_flags.iter().flat_map(|_| AddedFlags::environment()).collect();
+            let mut arguments = arguments.clone();
+            if options.deopts {
+                let log = DeoptLog::new(&arguments)?;
+                environment.extend(log.environment.clone());
+                arguments.clone_from(&log.arguments);
+                session.deopt_log = Some(log);
+            }
             let child = session.launch(&arguments[0], options.timers, || {
-                command::spawn(arguments, environment, open_files)
+                command::spawn(&arguments, environment, open_files)
             })?;
             Ok((session, Some(child), arguments[0].display().to_string()))
         }
@@ -238,7 +269,7 @@ impl Recorder {
                 _ = snapshot_requests.recv() => self.snapshot()?,
                 Some(written) = self.snapshots.join_next() => self.session.notices.push(describe_snapshot(written?)),
             }
-            if child.is_none() && !self.session.has_targets() {
+            if child.is_none() && self.session.pids().next().is_none() {
                 break Ending::Exited;
             }
             if self.flushed.elapsed() >= FLUSH_INTERVAL {

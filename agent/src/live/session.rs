@@ -16,6 +16,7 @@ use tokio::io::unix::AsyncFd;
 use v8tap_common::record::end;
 
 use super::added_flags::AddedFlags;
+use super::deopt_log::DeoptLog;
 use super::target::{Shared, Target};
 use super::{Options, attach};
 use crate::native::{KernelSymbols, Libraries};
@@ -60,6 +61,8 @@ pub(super) struct Session {
     longest_pause: Duration,
     /// The files that the command writes only because it was told to.
     pub added_flags: Option<AddedFlags>,
+    /// The logs that the command was told to write.
+    pub deopt_log: Option<DeoptLog>,
     /// What the user should be told.
     pub notices: Vec<String>,
 }
@@ -91,6 +94,7 @@ impl Session {
             pause: STARTING,
             longest_pause: if sampler.limits().is_some() { HURRIED } else { STEADY },
             added_flags: None,
+            deopt_log: None,
             notices: sampler.limits().into_iter().collect(),
             sampler,
         })
@@ -138,9 +142,9 @@ impl Session {
         spawned
     }
 
-    /// Whether any target is still running.
-    pub fn has_targets(&self) -> bool {
-        !self.targets.is_empty()
+    /// The targets that are still running.
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.targets.keys().copied()
     }
 
     /// The current segment, with the samples that have been named so far.
@@ -182,7 +186,7 @@ impl Session {
     pub fn drain(&mut self) {
         self.pause = (self.pause * 2).min(self.longest_pause);
         // What had exited before the drain has nothing left after it.
-        let mut exited = self.exited();
+        let (mut exited, began) = (self.exited(), now());
         for event in self.sampler.drain() {
             if matches!(event.kind, EventKind::ForkedFrom(_)) {
                 exited.retain(|&pid| pid != event.pid);
@@ -199,6 +203,9 @@ impl Session {
         self.observe_sources();
         self.resolve(now().saturating_sub(MAX_WAIT_NANOSECONDS));
         for target in self.targets.values_mut() {
+            if self.waiting.is_empty() {
+                self.resolver.add_deopts(target.pid, &target.code.borrow(), began);
+            }
             if target.review_heap(&mut self.notices) {
                 self.pause = self.pause.min(HURRIED);
             }

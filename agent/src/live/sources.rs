@@ -1,19 +1,23 @@
 //! Finds a target's code sources, and says how to get one where there is none.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use foldhash::HashSet;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::HeapOffsets;
 
 use super::target::Target;
 use crate::process::now;
 use crate::profile::printable;
-use crate::resolver::{HeapFrames, RawStack};
+use crate::resolver::{HeapFrames, JitCode, RawStack};
 use crate::v8::{self, CodeSource, Heap, Runtime, SourceKind};
 
 /// A file's time can lag the clock by a tick of the kernel's.
 const FILE_TIME_SLACK: Duration = Duration::from_millis(10);
+/// More threads than this are forgotten, which costs one more look for each that lives.
+const MAX_JS_THREADS: usize = 1024;
 
 /// How far the search for one target's sources has come.
 #[derive(Default)]
@@ -24,6 +28,8 @@ pub(super) struct Search {
     pub no_heap: Option<String>,
     /// Its name at its first sample in JS. V8 opens its files before it runs any.
     ran_js: Option<String>,
+    /// The threads that have run JS. Each new one may have opened a log of its own.
+    js_threads: HashSet<u32>,
     /// Whether it was sampled since the last look.
     sampled: bool,
     /// Whether there has been a look since it ran JS, so that another would find nothing new.
@@ -35,9 +41,15 @@ pub(super) struct Search {
 impl Search {
     pub fn see(&mut self, stack: &RawStack) {
         self.sampled = true;
-        if self.ran_js.is_none() && stack.user.iter().any(|frame| frame.has(RawFrame::HAS_BYTECODE))
+        if !self.js_threads.contains(&stack.thread.tid)
+            && stack.user.iter().any(|frame| frame.has(RawFrame::HAS_BYTECODE))
         {
-            self.ran_js = Some(stack.thread.name.clone());
+            if self.js_threads.len() > MAX_JS_THREADS {
+                self.js_threads.clear();
+            }
+            self.js_threads.insert(stack.thread.tid);
+            self.ran_js.get_or_insert_with(|| stack.thread.name.clone());
+            self.settled = false;
         }
     }
 }
@@ -55,15 +67,10 @@ impl Target {
                 Ok(Heap::new(memory.clone(), layout.clone(), runtime.clone()))
             }
         };
-        let mut code = self.code.borrow_mut();
-        if code.forked_at.take().is_some() {
-            code.jit = Rc::default();
-        }
-        code.runtime = Some(runtime);
+        self.code.borrow_mut().runtime = Some(runtime);
+        let jit = self.own_code();
         match heap {
-            Ok(heap) => {
-                code.jit.borrow_mut().heap = Some(HeapFrames::new(heap, self.opener.clone()));
-            }
+            Ok(heap) => jit.borrow_mut().heap = Some(HeapFrames::new(heap)),
             Err(reason) => self.search.no_heap = Some(reason),
         }
     }
@@ -77,6 +84,11 @@ impl Target {
     pub fn own_sources(&self) -> Vec<SourceKind> {
         let code = self.code.borrow();
         code.jit.borrow().kinds().filter(|_| code.forked_at.is_none()).collect()
+    }
+
+    /// Whether a log is followed for it.
+    pub fn has_log(&self) -> bool {
+        !self.code.borrow().jit.borrow().logs.files.is_empty()
     }
 
     /// Looks for new sources, if it was sampled since the last look and may have opened one.
@@ -101,13 +113,28 @@ impl Target {
         if exited && known.is_empty() && found.is_empty() {
             found = self.left_behind();
         }
-        let mut code = self.code.borrow_mut();
+        let logs = process.map_or_else(Vec::new, |process| {
+            let code = self.code.borrow();
+            let known = &code.jit.borrow().logs.files;
+            v8::find_logs(process, |inode| known.iter().any(|log| log.0 == inode))
+        });
         for (kind, source) in found {
-            if code.forked_at.take().is_some() {
-                code.jit = Rc::default();
-            }
-            code.jit.borrow_mut().add(kind, source);
+            self.own_code().borrow_mut().add(kind, source);
         }
+        for (inode, mut log) in logs {
+            log.observe();
+            self.own_code().borrow_mut().logs.files.push((inode, log));
+        }
+    }
+
+    /// Its dynamic code, which from now on is no longer the parent's that it was forked from.
+    fn own_code(&self) -> Rc<RefCell<JitCode>> {
+        let mut code = self.code.borrow_mut();
+        if code.forked_at.take().is_some() {
+            code.jit = Rc::default();
+        }
+        code.jit.borrow_mut().scripts.opener = self.opener.clone();
+        code.jit.clone()
     }
 
     /// The files of a process that exited before it could be looked at.
@@ -136,10 +163,10 @@ impl Target {
     pub fn review_heap(&mut self, notices: &mut Vec<String>) -> bool {
         let code = self.code.borrow();
         let mut jit = code.jit.borrow_mut();
+        notices.append(&mut jit.scripts.notices);
         let Some(frames) = jit.heap.as_mut().filter(|_| code.forked_at.is_none()) else {
             return false;
         };
-        notices.append(&mut frames.notices);
         let discoveries = frames.heap.discoveries();
         if frames.heap.contradicts_layout() {
             jit.heap = None;
@@ -161,15 +188,18 @@ impl Target {
             "process {} ({}): {reason}. {}",
             self.pid,
             printable(&name),
-            without_heap(&runtime, &self.own_sources())
+            without_heap(&runtime, &self.own_sources(), self.has_log())
         ))
     }
 }
 
 /// What can be named from `sources` alone.
-pub(super) fn without_heap(runtime: &Runtime, sources: &[SourceKind]) -> String {
+pub(super) fn without_heap(runtime: &Runtime, sources: &[SourceKind], has_log: bool) -> String {
     let cure = format!("restart it with {}--perf-basic-prof", runtime.flag_prefix);
     match sources {
+        _ if has_log => {
+            "Its JS functions are named from its log, if that lists code (--log-code)".into()
+        }
         [] => format!("It lists no code either, so its JS functions show as <unknown>: {cure}"),
         [SourceKind::Jitdump] => {
             format!("Its jitdump leaves its interpreted functions as <unknown>: {cure}")

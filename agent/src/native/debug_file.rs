@@ -1,6 +1,5 @@
 //! Finds the separate file that holds a stripped file's symbols, where gdb would.
 
-use std::fmt::Write;
 use std::fs::File;
 
 use super::Image;
@@ -24,11 +23,7 @@ pub(super) fn candidates(image: &Image, path: &str, root: Option<&Root>) -> Vec<
     let in_target = |path: &str| root?.open(path).ok();
     let mut found = Vec::new();
     if let [first, rest @ ..] = &image.build_id[..] {
-        let mut by_id = format!("{DEBUG_FOLDER}/.build-id/{first:02x}/");
-        for byte in rest {
-            let _ = write!(by_id, "{byte:02x}");
-        }
-        by_id += ".debug";
+        let by_id = format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{}.debug", hex::encode(rest));
         // A container seldom has debug files, but its host may.
         let file = in_target(&by_id).or_else(|| File::open(&by_id).ok());
         found.extend(file.map(|file| Candidate { file, checksum: None }));

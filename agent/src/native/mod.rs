@@ -7,6 +7,7 @@ mod elf;
 pub mod frameless;
 mod image;
 mod kernel;
+mod logged;
 mod rules;
 mod search;
 mod symbols;
@@ -18,6 +19,7 @@ pub use cache::FileCache;
 pub use elf::{ElfFile, NativeFunction};
 pub use image::Image;
 pub use kernel::KernelSymbols;
+pub use logged::LoggedLibraries;
 
 /// A process's executable memory, with the ELF files behind it.
 pub type Libraries = crate::code_map::Mappings<Rc<ElfFile>>;

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Function, Id, Profile, Table};
+use super::{Function, Id, Profile, Table, Tier};
 
 /// What a node of a tree stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +27,14 @@ impl Label {
 
     /// One printable line.
     pub fn title(self, profile: &Profile) -> String {
-        self.function(profile).map_or_else(|| Self::CUT.into(), Function::title)
+        let title = self.function(profile).map_or_else(|| Self::CUT.into(), Function::title);
+        self.tier(profile).map_or_else(|| title.clone(), |tier| format!("{title} ({tier:?})"))
+    }
+
+    /// The function's tier, where tiers are kept apart.
+    pub fn tier(self, profile: &Profile) -> Option<Tier> {
+        let Self::Function(function) = self else { return None };
+        profile.function_tiers.get(&function).copied()
     }
 }
 

@@ -1,17 +1,21 @@
 //! Interned functions, code, frames and stacks, the samples over them, and views of those. No I/O.
 
 mod call_tree;
+mod counterparts;
+mod deopts;
 mod lines;
 mod model;
+mod reshape;
 mod table;
 mod text;
 mod views;
 
 pub use call_tree::{CallTree, Focus, Label};
+pub use deopts::DeoptRow;
 pub use lines::LineRow;
 pub use model::{
-    Anchor, Blob, Code, Counters, Event, Frame, Function, Generated, Kind, Library, Position,
-    Sample, SourceText, Stack, Thread, Tier, VmState,
+    Anchor, Blob, Code, Counters, Deopt, Event, Frame, Function, Generated, Kind, Library,
+    Position, Sample, SourceText, Stack, Thread, Tier, VmState,
 };
 pub use table::{Id, Table};
 pub use text::{JsonFunction, printable};
@@ -20,7 +24,7 @@ pub use views::{FlatRow, TreeRow};
 /// Samples, and everything that they refer to.
 #[derive(Debug, Default, PartialEq)]
 pub struct Profile {
-    /// What the machine code runs on: `x86_64` or `aarch64`.
+    /// What the machine code runs on: `x86_64` or `aarch64`. Empty for a log, which does not say.
     pub architecture: String,
     /// The files that native code came from.
     pub libraries: Table<Library>,
@@ -46,6 +50,12 @@ pub struct Profile {
     pub anchors: Vec<Anchor>,
     /// What went missing.
     pub counters: Counters,
+    /// The deopts that a log has listed.
+    pub deopts: Vec<Deopt>,
+    /// The whole text of scripts, by name, where that was asked of a log. No recording has these.
+    pub scripts: foldhash::HashMap<String, String>,
+    /// The tier of each function that [`Self::split_tiers`] has made.
+    pub function_tiers: foldhash::HashMap<Id<Function>, Tier>,
 }
 
 impl Profile {
@@ -58,6 +68,11 @@ impl Profile {
     /// The function of a stack's leaf.
     pub fn leaf_function(&self, stack: Id<Stack>) -> Id<Function> {
         self.frames[self.stacks[stack].frame].function
+    }
+
+    /// The compiler of the code that `frame` ran.
+    pub fn tier_of(&self, frame: &Frame) -> Option<Tier> {
+        self.code[frame.code?].tier
     }
 
     /// For each stack, by index, `fold` of its caller's value and itself.
@@ -80,26 +95,6 @@ impl Profile {
         let after = self.anchors.partition_point(|anchor| anchor.monotonic <= time);
         let offset = self.anchors.get(after.saturating_sub(1)).map_or(0, Anchor::offset);
         offset.wrapping_add_unsigned(time)
-    }
-
-    /// Takes the frames of some functions out of every stack, so that their time goes to their
-    /// callers. A sample that has no frame left is dropped.
-    pub fn skip_functions(&mut self, skipped: impl Fn(&Function) -> bool) {
-        let skipped: Vec<bool> =
-            self.functions.iter().map(|(_, function)| skipped(function)).collect();
-        let mut stacks = Table::default();
-        let shortened = self.fold_stacks(None, |caller, stack| {
-            let frame = self.stacks[stack].frame;
-            if skipped[self.leaf_function(stack).index()] {
-                caller
-            } else {
-                Some(stacks.intern(Stack { caller, frame }))
-            }
-        });
-        self.stacks = stacks;
-        self.samples.retain_mut(|sample| {
-            shortened[sample.stack.index()].map(|stack| sample.stack = stack).is_some()
-        });
     }
 }
 

@@ -42,7 +42,7 @@ pub enum Tier {
 }
 
 /// What V8 was doing at a sample. These are V8's own states, in its order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 pub enum VmState {
     /// Running JS, wasm or a builtin.
     Js,
@@ -56,6 +56,14 @@ pub enum VmState {
     Compiler,
     /// Anything else.
     Other,
+    /// In the embedder's code. Only a log has this state and those after it.
+    External,
+    /// In `Atomics.wait`.
+    AtomicsWait,
+    /// Waiting for work.
+    Idle,
+    /// Writing the log.
+    Logging,
 }
 
 /// A line and a column, from 1. The column is 0 where it is not known.
@@ -127,6 +135,38 @@ pub struct Code {
     pub machine_code: Option<Id<Blob>>,
     /// From each of these offsets up to the next, the source position of the instructions.
     pub positions: Vec<(u32, Option<Position>)>,
+}
+
+impl Code {
+    /// Dynamic code of which no more is known.
+    pub fn at(range: std::ops::Range<u64>, function: Id<Function>, tier: Option<Tier>) -> Self {
+        Self {
+            function,
+            tier,
+            library: None,
+            address: range.start,
+            size: (range.end - range.start) as u32,
+            machine_code: None,
+            positions: Vec::new(),
+        }
+    }
+}
+
+/// A time when V8 left optimized code, or threw it away.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deopt {
+    /// On the clock of the samples.
+    pub time: u64,
+    /// Its process.
+    pub pid: u32,
+    /// The code.
+    pub code: Id<Code>,
+    /// The script and the position that caused it, which may be in an inlined function.
+    pub place: Option<(String, Position)>,
+    /// `eager`, `lazy` or `dependency-change`.
+    pub kind: String,
+    /// V8's reason.
+    pub reason: String,
 }
 
 /// A line of source, or a script's name.

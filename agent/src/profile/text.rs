@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::{Function, Kind, Label, Profile};
+use super::{Function, Kind, Label, Profile, Thread, Tier};
 
 /// `text` with every character escaped that could move a cursor, end a line, reorder what is shown
 /// or be refused in XML.
@@ -39,9 +39,23 @@ impl Function {
         }
     }
 
+    /// Its library, if it is a native function that has no symbol.
+    pub fn unnamed_library(&self) -> Option<&str> {
+        let path = self.file.as_deref().filter(|_| self.kind == Kind::Native)?;
+        let rest = self.name.strip_prefix(path.rsplit('/').next()?)?;
+        (rest.is_empty() || rest.starts_with("+0x")).then_some(path)
+    }
+
     /// Its name and place, on one printable line.
     pub fn title(&self) -> String {
         printable(format!("{} {}", self.name, self.place()).trim_end()).into_owned()
+    }
+}
+
+impl Thread {
+    /// Its name and ids, on one printable line.
+    pub fn title(&self) -> String {
+        format!("{} (pid {}, tid {})", printable(&self.name), self.pid, self.tid)
     }
 }
 
@@ -56,6 +70,9 @@ pub struct JsonFunction<'a> {
     pub file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     function_line: Option<u32>,
+    /// Its tier, where it is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tier: Option<Tier>,
 }
 
 impl Label {
@@ -67,6 +84,7 @@ impl Label {
             kind: function.map_or(Kind::Unknown, |function| function.kind),
             file: function.and_then(|function| function.file.as_deref()),
             function_line: function.and_then(|function| Some(function.position?.line)),
+            tier: self.tier(profile),
         }
     }
 }

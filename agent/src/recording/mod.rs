@@ -58,6 +58,7 @@ mod tag {
     pub const SAMPLES: u32 = 11;
     pub const COUNTERS: u32 = 12;
     pub const TEXTS: u32 = 13;
+    pub const DEOPTS: u32 = 14;
 }
 
 /// Stacks, one field after the other, which compresses better.

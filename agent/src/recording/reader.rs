@@ -10,8 +10,8 @@ use super::{
     ChunkHeader, MAGIC, MAX_CHUNK_BYTES, SEGMENT_MARK, SampleColumns, StackColumns, VERSION, tag,
 };
 use crate::profile::{
-    Anchor, Blob, Code, Event, Frame, Function, Id, Library, Profile, Sample, SourceText, Stack,
-    Table, Thread,
+    Anchor, Blob, Code, Deopt, Event, Frame, Function, Id, Library, Profile, Sample, SourceText,
+    Stack, Table, Thread,
 };
 
 /// What a recording holds.
@@ -156,6 +156,11 @@ impl Reader {
                 frame.generated.iter_mut().try_for_each(|at| ids.texts.update(&mut at.file))?;
                 ids.code.update(&mut frame.code)
             })?,
+            tag::DEOPTS => {
+                for deopt in decode::<Vec<Deopt>>(body)? {
+                    profile.deopts.push(Deopt { code: ids.code.get(deopt.code)?, ..deopt });
+                }
+            }
             tag::STACKS => self.stacks(&decode(body)?)?,
             tag::SAMPLES => self.samples(&decode(body)?)?,
             _ => {}

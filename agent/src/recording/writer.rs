@@ -39,7 +39,7 @@ impl<W: Write> Writer<W> {
         (self.written, self.starts_segment) = ([0; _], true);
     }
 
-    /// Writes what is new in the tables of `profile`, and takes its samples and counters out.
+    /// Writes what is new in the tables of `profile`, and takes its samples, deopts and counters out.
     pub fn append(&mut self, profile: &mut Profile) -> io::Result<()> {
         if self.starts_segment {
             self.record(tag::ARCHITECTURE, &profile.architecture)?;
@@ -57,6 +57,8 @@ impl<W: Write> Writer<W> {
         self.stacks(profile)?;
         self.table(tag::THREADS, &profile.threads, ROWS_IN_A_RECORD)?;
         self.table(tag::EVENTS, &profile.events, ROWS_IN_A_RECORD)?;
+        let deopts = std::mem::take(&mut profile.deopts);
+        deopts.chunks(ROWS_IN_A_RECORD / 4).try_for_each(|rows| self.record(tag::DEOPTS, &rows))?;
         let counters = std::mem::take(&mut profile.counters);
         if counters != Counters::default() {
             self.record(tag::COUNTERS, &counters)?;

@@ -1,6 +1,8 @@
 //! Writes the views of a profile, as text or as JSON.
 
+mod deopts;
 mod rows;
+mod sections;
 mod summary;
 mod summary_text;
 
@@ -24,6 +26,10 @@ pub enum View {
     CEntries,
     /// The hottest lines of JS, with their source
     Lines,
+    /// Deopts, by the CPU time that they cost
+    Deopts,
+    /// The sections of `node --prof-process`
+    Prof,
 }
 
 /// What to report.
@@ -51,6 +57,7 @@ impl Report {
     /// Writes the report on `profile`.
     pub fn write(self, profile: &Profile, focus: &Focus, out: &mut impl Write) -> io::Result<()> {
         let percent = self.min_percent.unwrap_or(match (self.json, self.view) {
+            (_, View::Prof) => 0.0,
             (false, _) => 0.5,
             // A whole tree can have a hundred rows for each sample.
             (true, View::TopDown | View::BottomUp) => 0.01,
@@ -64,6 +71,18 @@ impl Report {
                     write_json(&summary, out)
                 } else {
                     summary_text::write(&summary, out)
+                };
+            }
+            View::Deopts => {
+                let deopts = deopts::Deopts::new(profile);
+                return if self.json { write_json(&deopts, out) } else { deopts.write_text(out) };
+            }
+            View::Prof => {
+                let sections = sections::Sections::new(profile, focus, least);
+                return if self.json {
+                    write_json(&sections, out)
+                } else {
+                    sections.write_text(out)
                 };
             }
             View::Flat => rows::flat(profile, CallTree::of_callees(profile, focus).flat(), least),
@@ -85,12 +104,12 @@ impl Report {
     }
 }
 
-fn write_json(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_json(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     writeln!(out)
 }
 
 /// `part` of `whole`, six characters wide.
-fn percent(part: u64, whole: u64) -> String {
+pub(crate) fn percent(part: u64, whole: u64) -> String {
     format!("{:5.1}%", part as f64 * 100.0 / whole.max(1) as f64)
 }

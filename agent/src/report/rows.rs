@@ -101,14 +101,16 @@ impl Table<'_> {
             write!(out, " Rows under {min_percent}% are left out (--min-percent).")?;
         }
         writeln!(out, "\n")?;
+        self.write_rows(view, out)
+    }
+
+    pub fn write_rows(&self, view: View, out: &mut impl Write) -> io::Result<()> {
         match view {
             View::Flat => write_flat(&self.rows, self.samples, out),
             View::Lines => self.write_lines(out),
             View::BottomUp => self.write_tree("function, then its callers", false, out),
             View::TopDown => self.write_tree("function, then its callees", true, out),
-            View::Summary | View::CEntries => {
-                self.write_tree("native function called from JS", true, out)
-            }
+            _ => self.write_tree("native function called from JS", true, out),
         }
     }
 

@@ -72,9 +72,8 @@ impl<'a> Summary<'a> {
                 frames: below.frames + 1,
                 js_frames: below.js_frames + u32::from(kind == Kind::Js),
                 unnamed_frames: below.unnamed_frames + u32::from(kind == Kind::Unknown),
-                tier: frame
-                    .code
-                    .and_then(|code| profile.code[code].tier)
+                tier: profile
+                    .tier_of(frame)
                     .or(below.tier.filter(|_| !matches!(kind, Kind::Regexp | Kind::Unknown))),
             }
         });
@@ -132,6 +131,6 @@ fn activity(profile: &Profile, sample: &Sample) -> Activity {
         (_, VmState::Js) => Activity::Js,
         (_, VmState::Gc) => Activity::Gc,
         (_, VmState::Parser | VmState::BytecodeCompiler | VmState::Compiler) => Activity::Compiler,
-        (_, VmState::Other) => Activity::Native,
+        _ => Activity::Native,
     }
 }

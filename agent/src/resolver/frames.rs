@@ -1,9 +1,12 @@
-//! Chooses, for each raw frame, the source that names it: the heap outranks the jitdump, and that
-//! the perf map.
+//! Chooses, for each raw frame, the source that names it: the heap outranks the log, that the
+//! jitdump, and that the perf map.
+
+use std::rc::Rc;
 
 use v8tap_common::frame::RawFrame;
 
-use super::{Named, Options, jit, native};
+use super::log::LogNamer;
+use super::{FollowedLogs, Named, Options, jit, native};
 use crate::native::Libraries;
 use crate::profile::{Kind, Profile};
 use crate::v8::{Heap, Located, Role};
@@ -78,7 +81,12 @@ impl Namer<'_> {
             if interpreted { heap.in_bytecode(frame, time) } else { heap.function_alone(frame) }
         });
         if exact.is_none() && interpreted {
-            self.found.extend(self.lookup.bytecode(self.profile, frame.bytecode));
+            let (runtime, time) = (self.lookup.runtime, self.lookup.time);
+            match self.ask_logs(|logs, namer| logs.bytecode(namer, runtime?, frame.bytecode, time))
+            {
+                Some(frames) => self.found.extend_from_slice(&frames),
+                None => self.found.extend(self.lookup.bytecode(self.profile, frame.bytecode)),
+            }
         }
         Outcome { interpreted, lacking: exact == Some(false) }
     }
@@ -99,8 +107,12 @@ impl Namer<'_> {
                     || !frame.has(RawFrame::TYPED)
                     || frame.has(RawFrame::INTERRUPTED)
             };
-            self.found
-                .extend(self.lookup.code(self.profile, frame.lookup_address()).filter(plausible));
+            let (address, time) = (frame.lookup_address(), self.lookup.time);
+            let frames = (self.ask_logs(|logs, namer| logs.code(namer, address, time)))
+                .or_else(|| Some([self.lookup.code(self.profile, address)?].into()));
+            if let Some(frames) = frames.filter(|frames| frames.iter().all(plausible)) {
+                self.found.extend_from_slice(&frames);
+            }
         }
         if wasm && self.found.is_empty() {
             self.ask_heap(|heap| Some(heap.wasm()));
@@ -108,11 +120,19 @@ impl Namer<'_> {
         Outcome { interpreted: false, lacking: exact == Some(false) }
     }
 
+    fn ask_logs(
+        &mut self,
+        find: impl FnOnce(&mut FollowedLogs, &mut LogNamer) -> Option<Rc<[Named]>>,
+    ) -> Option<Rc<[Named]>> {
+        let (logs, scripts) = (&mut self.lookup.jit.logs, &mut self.lookup.jit.scripts);
+        find(logs, &mut LogNamer { profile: self.profile, scripts, options: self.options })
+    }
+
     /// Adds the frames of the place that `locate` finds, and returns whether its code is known.
     fn ask_heap(&mut self, locate: impl FnOnce(&mut Heap) -> Option<Located>) -> Option<bool> {
-        let frames = self.lookup.jit.heap.as_mut()?;
+        let (frames, scripts) = (self.lookup.jit.heap.as_mut()?, &mut self.lookup.jit.scripts);
         let located = locate(&mut frames.heap)?;
-        self.found.extend_from_slice(&frames.frames(self.profile, self.options, &located));
+        self.found.extend_from_slice(&frames.frames(self.profile, scripts, self.options, &located));
         Some(!located.code.range.is_empty())
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use v8tap_common::frame::Bytecode;
 
-use super::{HeapFrames, Named};
+use super::{FollowedLogs, HeapFrames, Named, Scripts};
 use crate::code_map::{CodeMap, Found};
 use crate::profile::{Blob, Code, Counters, Frame, Id, Profile, Tier};
 use crate::v8::{CodeEvent, CodeSource, Record, Runtime, SourceKind};
@@ -15,6 +15,10 @@ use crate::v8::{CodeEvent, CodeSource, Record, Runtime, SourceKind};
 pub struct JitCode {
     /// Its heap, if that can be read.
     pub heap: Option<HeapFrames>,
+    /// Its logs.
+    pub logs: FollowedLogs,
+    /// The source maps of its scripts.
+    pub scripts: Scripts,
     sources: Vec<Followed>,
     segment: u64,
 }
@@ -47,21 +51,20 @@ impl JitCode {
 
     /// Notes how far each source has grown, and returns whether any has.
     pub fn observe(&mut self) -> bool {
-        self.sources.iter_mut().fold(false, |grew, followed| followed.source.observe() | grew)
+        let logs = self.logs.observe();
+        self.sources.iter_mut().fold(logs, |grew, followed| followed.source.observe() | grew)
     }
 
     /// The time before which every source has been observed. The heap will not wait for the others.
     pub fn horizon(&self) -> u64 {
-        self.sources
-            .iter()
-            .filter(|_| self.heap.is_none())
-            .map(|followed| followed.source.horizon())
-            .min()
-            .unwrap_or(u64::MAX)
+        let logs = self.logs.files.iter().map(|(_, file)| file.horizon());
+        let horizons = self.sources.iter().map(|followed| followed.source.horizon()).chain(logs);
+        horizons.filter(|_| self.heap.is_none()).min().unwrap_or(u64::MAX)
     }
 
     /// Applies the events up to `time`.
     pub fn catch_up(&mut self, time: u64, counters: &mut Counters) {
+        self.logs.catch_up(time, counters);
         for Followed { source, map, .. } in &mut self.sources {
             while let Some(event) = source.next_event(time) {
                 match event {
@@ -79,13 +82,15 @@ impl JitCode {
         if std::mem::replace(&mut self.segment, segment) != segment {
             self.sources.iter_mut().for_each(|followed| followed.described.clear());
             self.heap.iter_mut().for_each(HeapFrames::forget_frames);
+            self.logs.frames.clear();
         }
         self.heap.iter_mut().for_each(|frames| frames.heap.stay_light());
         self.catch_up(time, counters);
     }
 
     pub(super) fn removals(&self) -> u64 {
-        self.sources.iter().map(|followed| followed.map.removals()).sum()
+        let removals = self.sources.iter().map(|followed| followed.map.removals());
+        removals.sum::<u64>() + self.logs.log.changes()
     }
 }
 
@@ -98,15 +103,12 @@ impl Followed {
     ) -> Option<Id<Code>> {
         *self.described.entry((range.start, record)).or_insert_with(|| {
             let description = self.source.describe(record)?;
+            let function = profile.functions.intern(description.function);
             Some(profile.code.intern(Code {
-                function: profile.functions.intern(description.function),
-                tier: description.tier,
-                library: None,
-                address: range.start,
-                size: (range.end - range.start) as u32,
                 machine_code:
                     description.machine_code.map(|bytes| profile.blobs.intern(Blob(bytes))),
                 positions: description.positions,
+                ..Code::at(range.clone(), function, description.tier)
             }))
         })
     }
@@ -132,10 +134,7 @@ impl Lookup<'_> {
     /// The interpreted frame that runs `bytecode`. The collector moves bytecode without a word to
     /// the perf map, so an entry counts only if both its start and its size match.
     pub fn bytecode(&mut self, profile: &mut Profile, bytecode: Bytecode) -> Option<Named> {
-        let header = &self.runtime?.bytecode_header;
-        let starts = bytecode.array.checked_add(*header.start())?
-            ..=bytecode.array.checked_add(*header.end())?;
-        let running = bytecode.array.wrapping_add(1 + u64::from(bytecode.offset));
+        let (starts, running) = self.runtime?.locate(bytecode)?;
         self.jit.sources.iter_mut().find_map(|followed| {
             let (range, record) = {
                 // On entry, the offset is -1.

@@ -1,16 +1,23 @@
 //! Turns raw stacks and code events, in time order, into a profile. Nothing here waits.
 
+mod followed_logs;
 mod frames;
 mod heap;
 mod jit;
+mod log;
 mod native;
+mod scripts;
+mod ticks;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+pub use followed_logs::FollowedLogs;
 pub use heap::HeapFrames;
 pub use jit::JitCode;
+pub use scripts::Scripts;
+pub use ticks::TickResolver;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::TRUSTED_NANOSECONDS;
 
@@ -28,6 +35,8 @@ pub struct Options {
     pub keep_source: bool,
     /// Whether source maps are applied.
     pub source_maps: bool,
+    /// Whether the whole text of sampled scripts does.
+    pub whole_scripts: bool,
 }
 
 /// A sample whose stack is walked, but not named.
@@ -148,6 +157,17 @@ impl Resolver {
             state: built.state,
             complete,
         });
+    }
+
+    /// Takes in the deopts that process `pid` has logged by `time`. No earlier sample may follow.
+    pub fn add_deopts(&mut self, pid: u32, code: &ProcessCode, time: u64) {
+        let jit = &mut *code.jit.borrow_mut();
+        if code.forked_at.is_none() {
+            jit.logs.catch_up(time, &mut self.profile.counters);
+            let (profile, scripts) = (&mut self.profile, &mut jit.scripts);
+            let mut namer = log::LogNamer { profile, scripts, options: self.options };
+            jit.logs.deopts.drain(..).for_each(|deopt| namer.add_deopt(pid, deopt));
+        }
     }
 
     fn user_stack(

@@ -68,7 +68,7 @@ impl Names {
     }
 }
 
-fn library_frame(
+pub(super) fn library_frame(
     profile: &mut Profile,
     file: &ElfFile,
     offset: u64,

@@ -4,13 +4,15 @@
 //! any container, and never finds one that an earlier process with the same pid left behind.
 
 use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use super::CodeSource;
 use super::jitdump::Jitdump;
 use super::perf_map::PerfMap;
 use super::unflushed::Unflushed;
+use super::{CodeSource, FollowedLog, is_log};
 use crate::native::Libraries;
 use crate::process::{Memory, Process, Root};
 
@@ -89,4 +91,23 @@ pub fn find_sources(
         .filter(|&kind| wanted(kind))
         .filter_map(find)
         .collect()
+}
+
+/// The logs that `process` has open and that are not `known`, each with its inode.
+pub fn find_logs(process: &Process, known: impl Fn(u64) -> bool) -> Vec<(u64, FollowedLog)> {
+    let follow = |descriptor| {
+        let (file, mut start) = (process.reopen(descriptor).ok()?, [0; 16]);
+        let inode = file.metadata().ok().map(|file| file.ino()).filter(|&inode| !known(inode))?;
+        file.read_exact_at(&mut start, 0).ok()?;
+        is_log(&start).then(|| (inode, FollowedLog::new(file)))
+    };
+    (process.open_files().into_iter())
+        .filter(|file| Path::new(&file.name).extension().is_some_and(|ending| ending == "log"))
+        .filter_map(|file| follow(file.descriptor))
+        .collect()
+}
+
+/// The pid in `isolate-ADDRESS-PID-v8.log`.
+pub fn pid_of_log(path: &Path) -> Option<u32> {
+    path.file_name()?.to_str()?.strip_prefix("isolate-")?.split('-').nth(1)?.parse().ok()
 }

@@ -4,21 +4,29 @@
 mod builtins;
 mod discovery;
 mod growing_file;
+mod growth;
 mod heap;
 mod jitdump;
+mod log;
 mod names;
 mod perf_map;
 mod runtime;
+mod script;
 mod text;
 mod unflushed;
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
 
-pub use discovery::{SourceKind, Target, find_sources};
-pub use heap::{Call, Compiled, Heap, JsFunction, Layout, Located, Owner, Script};
+pub use discovery::{SourceKind, Target, find_logs, find_sources, pid_of_log};
+pub use heap::{Compiled, Heap, Layout, Located, Owner};
+pub use log::{
+    FollowedLog, Log, LogEvent, LoggedCode, LoggedDeopt, LoggedOwner, Reading, Tick, is_log,
+    logged_address,
+};
 pub use names::{Role, builtin_from_symbol};
 pub use runtime::Runtime;
+pub use script::{Call, JsFunction, Script};
 pub use text::{Source, Text};
 
 use crate::code_map::Born;

@@ -5,7 +5,7 @@ use super::Description;
 use crate::profile::{Function, Kind, Position, Tier, VmState};
 
 /// The tags of JS functions. Node 18 has the last two.
-const FUNCTION_TAGS: [&str; 5] = ["JS", "Eval", "Script", "LazyCompile", "Function"];
+pub(super) const FUNCTION_TAGS: [&str; 5] = ["JS", "Eval", "Script", "LazyCompile", "Function"];
 /// With `'` the code is specialized for a context, and with `o` it is entered in a loop.
 const TIER_MARKS: [(&str, Tier); 8] = [
     ("~", Tier::Ignition),
@@ -61,6 +61,21 @@ pub(super) fn split_tier(name: &str) -> Option<(Tier, &str)> {
     split_mark(name.split_once(':').filter(|(tag, _)| FUNCTION_TAGS.contains(tag))?.1)
 }
 
+/// The tier that a whole mark stands for. A function without one is interpreted.
+pub(super) fn tier_of_mark(mark: &str) -> Option<Tier> {
+    match split_mark(mark).unwrap_or((Tier::Ignition, mark)) {
+        (tier, "" | "'") => Some(tier),
+        _ => None,
+    }
+}
+
+/// The parts of `name file:line:column`. A script's top level may have only the file.
+pub(super) fn split_title(title: &str) -> (&str, &str, Option<Position>) {
+    let Some((rest, position)) = split_position(title) else { return ("", title.trim(), None) };
+    let (name, file) = split_file(rest).unwrap_or(("", rest));
+    (name, file, Some(position))
+}
+
 fn split_mark(text: &str) -> Option<(Tier, &str)> {
     TIER_MARKS.iter().find_map(|&(mark, tier)| Some((tier, text.strip_prefix(mark)?)))
 }
@@ -108,7 +123,7 @@ fn wasm(text: &str) -> Option<(Function, Option<Tier>)> {
 }
 
 /// Splits off `:line:column`, or node 18's `:line`.
-fn split_position(text: &str) -> Option<(&str, Position)> {
+pub(super) fn split_position(text: &str) -> Option<(&str, Position)> {
     fn number(text: &str) -> Option<(&str, u32)> {
         text.rsplit_once(':').and_then(|(rest, number)| Some((rest, number.parse().ok()?)))
     }

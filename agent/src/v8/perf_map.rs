@@ -1,15 +1,12 @@
 //! `perf-PID.map`, which V8 writes under `--perf-basic-prof`: `START SIZE NAME` for each piece of
-//! code and bytecode, before it first runs. It has no times, so a line gets the interval in which
-//! the file grew to hold it.
+//! code and bytecode, before it first runs.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::ops::Range;
 
 use super::growing_file::GrowingFile;
+use super::growth::Growth;
 use super::{CodeEvent, CodeSource, Description, Record, fingerprint, names};
-use crate::code_map::Born;
-use crate::process::now;
 
 /// V8 cuts names at 4,096 bytes.
 const MAX_ENTRY_BYTES: usize = 4096 + 64;
@@ -18,9 +15,7 @@ const MAX_CODE_BYTES: u64 = 1 << 28;
 
 pub(super) struct PerfMap {
     file: GrowingFile,
-    /// The lengths that the file was seen to reach and that are not read yet, with when it did.
-    growth: VecDeque<(u64, Born)>,
-    observed_at: u64,
+    growth: Growth,
     position: u64,
     /// Where the entry starts that a line which is none would continue.
     last_entry: Option<u64>,
@@ -30,8 +25,7 @@ impl PerfMap {
     pub fn new(file: File) -> Self {
         Self {
             file: GrowingFile::new(file),
-            growth: VecDeque::new(),
-            observed_at: 0,
+            growth: Growth::default(),
             position: 0,
             last_entry: None,
         }
@@ -50,27 +44,16 @@ impl PerfMap {
 
 impl CodeSource for PerfMap {
     fn observe(&mut self) -> bool {
-        let (before, length) = (now(), self.file.len());
-        if self.file.measure() {
-            (self.position, self.last_entry) = (0, None);
-            self.growth.clear();
-        }
-        let grew = self.file.len() != length;
-        if grew {
-            self.growth
-                .push_back((self.file.len(), Born { earliest: self.observed_at, latest: now() }));
-        }
-        self.observed_at = before;
-        grew
+        self.growth.observe(&mut self.file, || (self.position, self.last_entry) = (0, None))
     }
 
     fn horizon(&self) -> u64 {
-        self.observed_at
+        self.growth.observed_at
     }
 
     fn next_event(&mut self, time: u64) -> Option<CodeEvent> {
         loop {
-            let (length, born) = *self.growth.front().filter(|(_, born)| born.earliest <= time)?;
+            let (length, born) = self.growth.due(time)?;
             let offset = self.position;
             let bytes =
                 self.file.next_bytes(offset, MAX_ENTRY_BYTES.min((length - offset) as usize));
@@ -81,7 +64,7 @@ impl CodeSource for PerfMap {
                         memchr::memrchr(0, bytes).map_or(bytes.len(), |nul| nul + 1) as u64;
                 } else {
                     // The rest of the line is not written yet, so its code is not running.
-                    self.growth.pop_front();
+                    self.growth.pass();
                 }
                 continue;
             };

@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
+use v8tap_common::frame::Bytecode;
+
 use super::builtins;
 use super::heap::{BytecodeSizes, Constants, Layout};
 use crate::code_map::{Symbol, SymbolTable};
@@ -68,6 +70,13 @@ impl Runtime {
     pub fn warm_up(&self) {
         self.file.function(0);
         self.layout.as_ref().ok().and_then(|_| self.bytecode_sizes());
+    }
+
+    /// Where the bytecodes of a frame may start, and the address of the one that it runs.
+    pub fn locate(&self, bytecode: Bytecode) -> Option<(RangeInclusive<u64>, u64)> {
+        let past = |header: &u64| bytecode.array.checked_add(*header);
+        let starts = past(self.bytecode_header.start())?..=past(self.bytecode_header.end())?;
+        Some((starts, bytecode.array.wrapping_add(1 + u64::from(bytecode.offset))))
     }
 
     /// The table has a symbol only in some builds, so it is found by how it begins.

@@ -36,12 +36,25 @@ impl Text {
         let units = bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair));
         match (&mut *self, wide) {
             (Self::Narrow(narrow), false) if narrow.is_empty() => *narrow = bytes,
-            (Self::Narrow(narrow), false) => narrow.extend(bytes),
+            (_, false) => self.extend(&bytes),
             (Self::Narrow(narrow), true) => {
                 *self = Self::Wide(narrow.iter().map(|&byte| byte.into()).chain(units).collect());
             }
-            (Self::Wide(text), false) => text.extend(bytes.iter().map(|&byte| u16::from(byte))),
             (Self::Wide(text), true) => text.extend(units),
+        }
+    }
+
+    pub(super) fn extend(&mut self, latin1: &[u8]) {
+        match self {
+            Self::Narrow(narrow) => narrow.extend_from_slice(latin1),
+            Self::Wide(wide) => wide.extend(latin1.iter().map(|&byte| u16::from(byte))),
+        }
+    }
+
+    pub(super) fn push(&mut self, unit: u16) {
+        match u8::try_from(unit) {
+            Ok(byte) => self.extend(&[byte]),
+            Err(_) => self.append(unit.to_le_bytes().into(), true),
         }
     }
 

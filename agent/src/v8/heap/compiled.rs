@@ -9,12 +9,12 @@ use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::Identity;
 
 use super::code::{BytecodeObject, CodeObject, Inlining};
-use super::functions::JsFunction;
 use super::known::key;
 use super::objects::Objects;
 use super::positions::{BytecodeSizes, PositionTable};
 use crate::process::now;
 use crate::profile::{Function, Tier};
+use crate::v8::JsFunction;
 
 /// For so long after code was seen in place, a frame of its function there is taken to be in it.
 /// Anything else takes a deoptimization, a full collection and a new compilation in between.

@@ -5,8 +5,7 @@ use std::rc::Rc;
 use v8tap_common::identity::{Identity, untag};
 
 use super::objects::{Object, Objects};
-use crate::profile::{Function, Kind, Position};
-use crate::v8::{Source, Text, fingerprint};
+use crate::v8::{JsFunction, Script, Source, Text, fingerprint};
 
 const MAX_NAME: u32 = 1024;
 /// Longer scripts have names, but no lines. A source map inside one counts towards it.
@@ -28,34 +27,6 @@ const HAS_FUNCTION_NAME: u32 = 3 << 12;
 const HAS_INFERRED_NAME: u32 = 1 << 14;
 /// With this many locals, their names are one table rather than a word each.
 const MAX_INLINED_NAMES: u64 = 75;
-
-/// A script.
-#[derive(Debug)]
-pub struct Script {
-    /// Its path or URL.
-    pub name: Option<String>,
-    /// Its text, if that can be read.
-    pub source: Option<Source>,
-    /// A hash of its text.
-    pub hash: u64,
-    /// What its `sourceMappingURL` comment says.
-    pub source_map_url: Option<String>,
-    /// Where its embedder says that it starts, from 0.
-    origin: (i32, i32),
-}
-
-/// A function of a script.
-#[derive(Debug)]
-pub struct JsFunction {
-    /// Its name; empty if it has none.
-    pub name: String,
-    /// Its script.
-    pub script: Rc<Script>,
-    /// The offset of its parameters in the script.
-    pub start: Option<u32>,
-    /// Whether it is a class's constructor, whose name stands at the class's start.
-    pub is_constructor: bool,
-}
 
 impl Script {
     /// Reads the `Script` object `script`. `None` if it moved meanwhile.
@@ -102,14 +73,6 @@ impl Script {
         })
     }
 
-    /// The position of `offset` as V8 reports it, which counts from the embedder's origin.
-    pub fn position(&self, offset: u32) -> Option<Position> {
-        let Position { line, column } = self.source.as_ref()?.position(offset)?;
-        let column =
-            if line == 1 { column.saturating_add_signed(self.origin.1).max(1) } else { column };
-        Some(Position { line: line.saturating_add_signed(self.origin.0).max(1), column })
-    }
-
     /// About how much memory it takes.
     pub(super) fn weight(&self) -> usize {
         self.source.as_ref().map_or(0, |source| source.text.bytes().len())
@@ -149,24 +112,14 @@ impl JsFunction {
             _ if kind > *initializers.end() => "<static_initializer>".into(),
             _ => name,
         };
+        let script = script(&holder)?;
+        let position = start.and_then(|start| script.position(start));
         let function =
-            Self { name, script: script(&holder)?, start, is_constructor: (3..=6).contains(&kind) };
+            Self { name, script, start, position, is_constructor: (3..=6).contains(&kind) };
         (objects.memory.value(identity.shared + layout.shared_name)
             == Some(shared.word(layout.shared_name))
             && is_current())
         .then_some(function)
-    }
-
-    /// The function as a profile has it, before any source map.
-    pub fn describe(&self) -> Function {
-        let name = if self.name.is_empty() { Function::ANONYMOUS } else { &self.name };
-        Function {
-            file: self.script.name.clone(),
-            position: self.start.and_then(|start| self.script.position(start)),
-            // Scripts without names differ only in their text.
-            identity: if self.script.name.is_none() { self.script.hash } else { 0 },
-            ..Function::named(Kind::Js, name)
-        }
     }
 }
 

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use v8tap_common::identity::Identity;
 
-use super::functions::{JsFunction, Script};
 use super::objects::Objects;
 use crate::process::now;
+use crate::v8::{JsFunction, Script};
 
 /// A large script is slow to read again, so it is kept for so long after its last use.
 const LARGE_SCRIPT_NANOSECONDS: u64 = 10_000_000_000;

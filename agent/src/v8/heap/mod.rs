@@ -17,7 +17,6 @@ use std::rc::Rc;
 use code::{CodeKind, CodeObject, Finder};
 pub use compiled::{Compiled, Located, Owner};
 use foldhash::HashMap;
-pub use functions::{JsFunction, Script};
 use known::{Key, Known, key};
 pub(super) use layout::Constants;
 pub use layout::Layout;
@@ -26,7 +25,8 @@ pub(super) use positions::BytecodeSizes;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::Identity;
 
-use super::Runtime;
+use super::script::MAX_INLINED_DEPTH;
+use super::{Call, JsFunction, Runtime};
 use crate::code_map::{Born, CodeMap};
 use crate::process::Memory;
 use crate::profile::{Function, Kind, Tier};
@@ -35,11 +35,6 @@ use crate::profile::{Function, Kind, Tier};
 const MAX_FAILURES_AT_FIRST: u32 = 200;
 /// What was read is forgotten when this much has been added, so that memory stays flat under churn.
 const MAX_WEIGHT: usize = 24 << 20;
-/// No chain of inlined calls is longer.
-const MAX_INLINED_DEPTH: usize = 256;
-
-/// One of the calls that a frame stands for: a function, if it can be read, and an offset in its script.
-pub type Call = (Option<Rc<JsFunction>>, Option<u32>);
 
 /// The heaps of one process.
 pub struct Heap {

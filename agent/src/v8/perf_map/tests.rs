@@ -4,6 +4,7 @@ use std::os::unix::fs::FileExt;
 use proptest::prelude::*;
 
 use super::*;
+use crate::process::now;
 use crate::v8::tests::read_in_pieces;
 
 fn read(text: &[u8], cuts: &[prop::sample::Index]) -> Vec<String> {
