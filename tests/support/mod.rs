@@ -9,7 +9,7 @@ pub use running::{Finished, Running};
 pub use scratch::Scratch;
 
 /// The official builds.
-const OFFICIAL_NODES: [&str; 5] = ["node-18", "node-20", "node-22", "node-24", "node-26"];
+pub const OFFICIAL_NODES: [&str; 5] = ["node-18", "node-20", "node-22", "node-24", "node-26"];
 /// The runtime of the tests that need only one. The arm64 guest has it too.
 pub const NODE: &str = "node-24";
 /// Keeps every call a frame of its own, which a perf map needs to show it.

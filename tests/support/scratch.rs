@@ -32,10 +32,14 @@ impl Scratch {
             "callers.cjs",
             "churn.cjs",
             "common.cjs",
+            "compile.cjs",
+            "deopts.cjs",
             "family.cjs",
             "interpreted.cjs",
             "libraries.cjs",
             "names.cjs",
+            "page.html",
+            "readers.mjs",
             "recursion.cjs",
             "shares.cjs",
             "workers.cjs",
@@ -164,9 +168,11 @@ impl Scratch {
 
     /// The JSON report on `out.v8tap`.
     pub fn report(&self, options: &str) -> serde_json::Value {
-        serde_json::from_str(
-            &self.v8tap(&format!("report out.v8tap --json {options}")).succeeded().stdout,
-        )
-        .unwrap()
+        self.json(&format!("report out.v8tap --json {options}"))
+    }
+
+    /// What v8tap prints, as JSON.
+    pub fn json(&self, arguments: &str) -> serde_json::Value {
+        serde_json::from_str(&self.v8tap(arguments).succeeded().stdout).unwrap()
     }
 }

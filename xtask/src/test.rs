@@ -11,6 +11,8 @@ const TOOLS: &[(&str, &str)] = &[
     ("cc", "build-essential"),
     ("objcopy", "binutils"),
     ("strip", "binutils"),
+    ("readelf", "binutils"),
+    ("chromium", "chromium"),
     ("sudo", "sudo"),
     ("unshare", "util-linux"),
     ("setpriv", "util-linux"),

@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod figures;
+mod log_cost;
 mod overhead;
 mod process;
 mod profiler;
@@ -36,6 +37,9 @@ pub struct Options {
     /// Run only this workload
     #[arg(long)]
     workload: Option<Workload>,
+    /// Measure the reading of V8's logs instead
+    #[arg(long, conflicts_with = "workload")]
+    logs: bool,
     /// How often each figure is taken; whole recordings are made at most three times
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(2..))]
     rounds: u32,
@@ -88,6 +92,11 @@ pub fn measure(sh: &Shell, tools: &Tools, options: &Options) -> Result<()> {
 
     let recording_seconds = options.recording_seconds.unwrap_or(12 * options.seconds);
     let mut scoreboard = Scoreboard::default();
+    if options.logs {
+        log_cost::measure(tools, options.rounds, &mut scoreboard)?;
+        scoreboard.print();
+        return Ok(());
+    }
     let all = [Workload::Tsc, Workload::Fastify, Workload::FastifySerial];
     for workload in
         all.into_iter().filter(|&workload| options.workload.is_none_or(|only| only == workload))

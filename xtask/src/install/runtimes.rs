@@ -14,6 +14,15 @@ const CONDA_NODE: &str = "nodejs==26.10.0";
 const DENO: &str = "deno==2.8.0";
 /// Makes the bundles and source maps that the tests run.
 const ESBUILD: &str = "0.28.2";
+/// A real program to profile, and other people's readers of the exports.
+const PACKAGES: &[&str] = &[
+    "typescript@5.9.3",
+    "pprof-format@2.4.0",
+    "@paulirish/trace_engine@0.0.72",
+    "@firefox-devtools/profiler-cli@0.10.0",
+    "speedscope@1.25.0",
+    "ajv@8.21.0",
+];
 const NPM_ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
 
 /// Installs every runtime, and returns the folder that the tests know as `V8TAP_RUNTIMES`.
@@ -25,6 +34,7 @@ pub fn all(sh: &Shell) -> Result<PathBuf> {
     conda::prefix(sh, "runtimes/deno", DENO)?;
     debian::tree(sh, "runtimes/debian-node", None, "nodejs")?;
     npm::unpacked(sh, "runtimes/esbuild", &format!("@esbuild/linux-{NPM_ARCH}@{ESBUILD}"))?;
+    npm::project(sh, "runtimes/packages", PACKAGES)?;
     Ok(cache::root()?.join("runtimes"))
 }
 
