@@ -104,6 +104,7 @@ fn assert_json_agrees(ours: &Value, theirs: &Value, node: &str) {
 
 #[test]
 fn self_ticks_and_json_equal_prof_process_on_every_node() {
+    let gc_row = Regex::new(r"(\d+) +\S+ +\S+ +GC\n").unwrap();
     for node in OFFICIAL_NODES {
         let typescript = installed("packages/node_modules/typescript");
         let scratch = write_log(node, &PROF, &format!("compile.cjs {typescript}"));
@@ -127,8 +128,7 @@ fn self_ticks_and_json_equal_prof_process_on_every_node() {
         assert!(ticks.len() > 20, "{node}");
         assert_eq!(ticks, expected, "{node}");
 
-        let gc =
-            Regex::new(r"(\d+) +\S+ +\S+ +GC\n").unwrap().captures(&text).unwrap()[1].to_owned();
+        let gc = gc_row.captures(&text).unwrap()[1].to_owned();
         assert_eq!(report["summary"]["gc"].to_string(), gc, "{node}");
         assert_eq!(scratch.json("report v8.log --state gc --json")["samples"].to_string(), gc);
         assert!(report["cpp"].to_string().contains("v8::internal::Scanner::"), "{node}");

@@ -8,12 +8,12 @@ import { gunzipSync } from 'node:zlib';
 const [packages, subject] = process.argv.slice(2);
 const require = createRequire(`${packages}/`);
 const json = (path) => JSON.parse(readFileSync(path));
+const byId = (rows) => new Map(rows.map((row) => [Number(row.id), row]));
 const sum = (values) => values.reduce((total, value) => total + Number(value), 0);
 
 function pprof() {
   const profile = require('pprof-format').Profile.decode(gunzipSync(readFileSync('out.pprof')));
   const text = (index) => profile.stringTable.strings[index];
-  const byId = (rows) => new Map(rows.map((row) => [Number(row.id), row]));
   const [locations, functions] = [byId(profile.location), byId(profile.function)];
   const names = (id) => locations.get(Number(id)).line.map((line) => text(functions.get(Number(line.functionId)).name));
   const through = profile.sample.filter((sample) => sample.locationId.some((id) => names(id).includes(subject)));

@@ -41,7 +41,11 @@ impl<'a> Fields<'a> {
 
 /// `0x7f12`
 pub fn address(field: &[u8]) -> Option<u64> {
-    u64::from_str_radix(str::from_utf8(field.strip_prefix(b"0x")?).ok()?, 16).ok()
+    // Most of a log is addresses, so none is checked as UTF-8 first.
+    let digits = field.strip_prefix(b"0x").filter(|digits| (1..=16).contains(&digits.len()))?;
+    digits
+        .iter()
+        .try_fold(0, |sum, &digit| Some(sum << 4 | u64::from(char::from(digit).to_digit(16)?)))
 }
 
 /// The parts of a table such as `C0O12C4O20I1`: each letter, with the number after it.
