@@ -162,6 +162,9 @@ fn log_as_people_keep_it_reads_like_a_clean_one() {
         assert_eq!(report(name), report("v8.log"), "{name}");
     }
     assert!(report("cut.gz").contains("sixty"));
+
+    scratch.shell("(cat v8.log; echo tick,0xno) > damaged", &[]).finish().succeeded();
+    assert!(scratch.v8tap("report damaged").succeeded().stderr.contains("were skipped: 1"));
 }
 
 #[test]

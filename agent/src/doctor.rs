@@ -72,7 +72,10 @@ impl Findings {
         }
     }
 
-    fn check_target(&mut self, Inspection { name, runtime, sources, no_heap }: &Inspection) {
+    fn check_target(
+        &mut self,
+        Inspection { name, runtime, sources, has_log, no_heap }: &Inspection,
+    ) {
         let version =
             runtime.version.map_or_else(String::new, |(major, minor)| format!(" {major}.{minor}"));
         self.add(Verdict::Ok, format!("{name} runs V8{version}, from {}", runtime.file.path));
@@ -82,6 +85,9 @@ impl Findings {
                 Verdict::Ok,
                 "its heap can be read: JS functions, lines and inlining need no flag",
             ),
+        }
+        if *has_log {
+            self.add(Verdict::Ok, "it writes V8's log");
         }
         for source in sources {
             self.add(

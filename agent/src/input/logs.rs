@@ -67,6 +67,11 @@ impl Logs {
         let end = profile.samples.last().map(|sample| sample.time).max(last_deopt).unwrap_or(0);
         let wall = self.last_written.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         profile.anchors.push(Anchor { monotonic: end, wall: wall.as_nanos() as i64 });
+        if let damaged @ 1.. = profile.counters.damaged_records {
+            notices.push(format!(
+                "lines of the log that are not as V8 writes them were skipped: {damaged}"
+            ));
+        }
         if profile.samples.is_empty() {
             notices.push("the log has no ticks; V8 writes them under --prof".into());
         }

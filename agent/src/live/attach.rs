@@ -25,6 +25,8 @@ pub struct Inspection {
     pub runtime: Rc<Runtime>,
     /// The files in which it lists its code.
     pub sources: Vec<SourceKind>,
+    /// Whether it writes a log.
+    pub has_log: bool,
     /// If its heap cannot be read, why, and what follows from that.
     pub no_heap: Option<String>,
 }
@@ -39,7 +41,7 @@ pub fn inspect(pid: u32) -> Result<Inspection> {
         target.search.no_heap.as_ref().map(|reason| {
             format!("{reason}. {}", without_heap(&runtime, &sources, target.has_log()))
         });
-    Ok(Inspection { name: process.name(), runtime, sources, no_heap })
+    Ok(Inspection { name: process.name(), runtime, sources, has_log: target.has_log(), no_heap })
 }
 
 /// Finds the process `pid`, and checks that it may be read.

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::profile::tests::{add_sample, any_stacks};
 use crate::profile::{
-    Anchor, Blob, Code, Counters, Generated, Library, Position, Profile, SourceText, Tier,
+    Anchor, Blob, Code, Counters, Deopt, Generated, Library, Position, Profile, SourceText, Tier,
 };
 
 type Stacks = Vec<(Vec<&'static str>, bool)>;
@@ -109,6 +109,19 @@ fn full_file() -> Vec<u8> {
 #[test]
 fn every_field_comes_back() {
     assert_eq!(read(&full_file()).unwrap().profile, full_profile());
+}
+
+#[test]
+fn deopts_come_back() {
+    let with_deopt = || {
+        let place = Some(("/a.js".into(), Position { line: 3, column: 4 }));
+        let (kind, reason) = ("eager".into(), "wrong map".into());
+        let deopt = Deopt { time: 1001, pid: 1, code: Id::new(0), place, kind, reason };
+        Profile { deopts: vec![deopt], ..full_profile() }
+    };
+    let mut bytes = Vec::new();
+    Writer::new(&mut bytes).unwrap().append(&mut with_deopt()).unwrap();
+    assert_eq!(read(&bytes).unwrap().profile, with_deopt());
 }
 
 #[test]
