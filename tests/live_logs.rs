@@ -11,6 +11,7 @@ fn log_gives_lines_and_inlined_frames() {
         let scratch = Scratch::without_heap();
         let recording = scratch.record_workload(&js(runtime, &["--log-code"], "inlined.cjs"), 2.0);
         recording.assert_shares(runtime);
+        assert!(recording.stderr.contains("named from its log"), "{}", recording.stderr);
         assert_share(recording.through("sixty"), 0.9, runtime, |sample| {
             sample.frame("mix").is_some_and(|mix| mix.inlined && mix.line == Some(7))
         });

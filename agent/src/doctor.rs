@@ -87,7 +87,7 @@ impl Findings {
             ),
         }
         if *has_log {
-            self.add(Verdict::Ok, "it writes V8's log");
+            self.add(Verdict::Ok, "it lists its code in V8's log");
         }
         for source in sources {
             self.add(

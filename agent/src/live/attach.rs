@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow, bail};
 use super::sources::without_heap;
 use super::target::{Shared, Target};
 use crate::process::Process;
+use crate::profile::Counters;
 use crate::profile::printable;
 use crate::sampler::MISSING_PTRACE;
 use crate::v8::{Runtime, SourceKind};
@@ -25,7 +26,7 @@ pub struct Inspection {
     pub runtime: Rc<Runtime>,
     /// The files in which it lists its code.
     pub sources: Vec<SourceKind>,
-    /// Whether it writes a log.
+    /// Whether it lists its code in a log.
     pub has_log: bool,
     /// If its heap cannot be read, why, and what follows from that.
     pub no_heap: Option<String>,
@@ -36,6 +37,7 @@ pub fn inspect(pid: u32) -> Result<Inspection> {
     let process = find(pid)?;
     let (mut target, runtime) = open(&process, &mut Shared::default())?;
     target.find_sources(false);
+    target.code.borrow().jit.borrow_mut().catch_up(u64::MAX, &mut Counters::default());
     let sources = target.own_sources();
     let no_heap =
         target.search.no_heap.as_ref().map(|reason| {

@@ -86,9 +86,9 @@ impl Target {
         code.jit.borrow().kinds().filter(|_| code.forked_at.is_none()).collect()
     }
 
-    /// Whether a log is followed for it.
+    /// Whether its log has listed code so far. `--perf-basic-prof` opens one that never does.
     pub fn has_log(&self) -> bool {
-        !self.code.borrow().jit.borrow().logs.files.is_empty()
+        self.code.borrow().jit.borrow().logs.list_code()
     }
 
     /// Looks for new sources, if it was sampled since the last look and may have opened one.
@@ -197,9 +197,7 @@ impl Target {
 pub(super) fn without_heap(runtime: &Runtime, sources: &[SourceKind], has_log: bool) -> String {
     let cure = format!("restart it with {}--perf-basic-prof", runtime.flag_prefix);
     match sources {
-        _ if has_log => {
-            "Its JS functions are named from its log, if that lists code (--log-code)".into()
-        }
+        _ if has_log => "Its JS functions are named from its log".into(),
         [] => format!("It lists no code either, so its JS functions show as <unknown>: {cure}"),
         [SourceKind::Jitdump] => {
             format!("Its jitdump leaves its interpreted functions as <unknown>: {cure}")

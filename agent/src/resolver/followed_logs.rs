@@ -20,6 +20,11 @@ pub struct FollowedLogs {
 }
 
 impl FollowedLogs {
+    /// Whether they have listed any code.
+    pub fn list_code(&self) -> bool {
+        self.log.changes() > 0
+    }
+
     pub(super) fn observe(&mut self) -> bool {
         self.files.iter_mut().fold(false, |grew, (_, file)| file.observe() | grew)
     }
