@@ -55,7 +55,16 @@ impl Profile {
                             && later.function_tiers.get(&other) == self.function_tiers.get(&id)
                     };
                     let others = by_line.get(&line)?;
-                    others.iter().copied().find(is_same).or((others.len() == 1).then(|| others[0]))
+                    // Overloads in one build differ only in their identity.
+                    let differs = |&other: &Id<Function>| {
+                        later.functions[other].identity != self.functions[id].identity
+                    };
+                    others
+                        .iter()
+                        .copied()
+                        .filter(is_same)
+                        .min_by_key(differs)
+                        .or((others.len() == 1).then(|| others[0]))
                 };
                 let found = if is_unique { Some(new[0].1) } else { lines.find_map(&mut on_line) };
                 counterparts[id.index()] = found.filter(|other| {

@@ -173,3 +173,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn overloads_are_their_own_counterparts() {
+    let mut profile = Profile::default();
+    let overload = |identity| Function { identity, ..Function::named(Kind::Native, "Hash") };
+    let ids = [1, 2, 3].map(|identity| Some(profile.functions.intern(overload(identity))));
+    assert_eq!(profile.counterparts_in(&profile), ids);
+}
