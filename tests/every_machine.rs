@@ -142,3 +142,23 @@ fn plain_perf_events_walk_the_same_stacks() {
             && sample.passes_through(&["node::Start", "compressAll", "compress", "deflate"])
     });
 }
+
+#[test]
+fn planted_stalls_are_found() {
+    crate::stalls::assert_planted_stalls(
+        NODE,
+        if cfg!(target_arch = "aarch64") { 2000 } else { 400 },
+    );
+}
+
+#[test]
+fn instructions_add_up_to_the_function() {
+    let scratch = Scratch::new();
+    scratch.record_workload(&js(NODE, &[], "service.cjs"), 2.0);
+    let instructions = crate::annotate::assert_adds_up(&scratch, "divide");
+    assert!(
+        instructions
+            .iter()
+            .any(|instruction| instruction["text"].as_str().unwrap().contains("div"))
+    );
+}

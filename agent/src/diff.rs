@@ -69,7 +69,7 @@ impl Whole {
     fn of(profile: &Profile) -> Self {
         let cpu_ns =
             profile.samples.iter().fold(0, |sum: u64, sample| sum.saturating_add(sample.weight));
-        Self { samples: profile.samples.len() as u64, cpu_ns }
+        Self { samples: profile.total(), cpu_ns }
     }
 
     fn milliseconds(self, samples: u64) -> f64 {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::live::{self, Inspection};
 use crate::native::KernelSymbols;
 use crate::profile::printable;
-use crate::sampler::Sampler;
+use crate::sampler::{Sampler, Trigger};
 use crate::v8::SourceKind;
 
 /// How well something works.
@@ -55,7 +55,7 @@ impl Findings {
             rustix::system::uname().release().to_string_lossy(),
             std::env::consts::ARCH
         );
-        match Sampler::load(99)
+        match Sampler::load(99, &[Trigger::CPU])
             .and_then(|mut sampler| sampler.check_events().map(|()| sampler.limits()))
         {
             Ok(None) => self.add(

@@ -4,6 +4,8 @@
 //! follows one sample through them.
 
 pub mod code_map;
+pub mod disassembly;
+pub mod duration;
 
 pub mod profile;
 
@@ -13,6 +15,7 @@ pub mod native;
 
 pub mod v8;
 
+pub mod event_loop;
 pub mod source_map;
 
 pub mod resolver;
@@ -26,11 +29,18 @@ pub mod recording;
 pub mod input;
 pub mod live;
 
-pub mod export;
+pub mod annotate;
 pub mod report;
+
+pub mod export;
 
 pub mod diff;
 pub mod doctor;
+pub mod push;
+
+pub mod daemon;
+pub mod top;
+pub mod web;
 
 pub mod cli;
 

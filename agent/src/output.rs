@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -115,4 +115,25 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     name.push(format!("-{suffix}"));
     path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
+}
+
+/// The local date and time, for a file's name.
+pub fn time_stamp() -> String {
+    jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S").to_string()
+}
+
+/// The name of a recording for which the user has given none.
+pub fn dated_recording() -> PathBuf {
+    format!("v8tap-{}.v8tap", time_stamp()).into()
+}
+
+/// Makes a private folder, unless there is one.
+pub fn make_folder(path: &Path) -> std::io::Result<()> {
+    if !path.is_dir() {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        if let Some(SudoCaller { uid, gid }) = SudoCaller::find() {
+            let _ = lchown(path, Some(uid), Some(gid));
+        }
+    }
+    Ok(())
 }

@@ -87,8 +87,19 @@ impl SourceMap {
             .filter(|token| token.get_dst_line() == line - 1 && token.has_source())
     }
 
-    /// Where the code at `offset` of the script came from.
-    pub fn original(&self, generated: &Source, offset: u32) -> Option<Original> {
+    /// Where in the file of `function` the code at `offset` of the script came from. A bundler may
+    /// have inlined code from another file.
+    pub fn original_in(
+        &self,
+        function: &Function,
+        generated: &Source,
+        offset: u32,
+    ) -> Option<Original> {
+        self.original(generated, offset)
+            .filter(|original| Some(&original.file) == function.file.as_ref())
+    }
+
+    fn original(&self, generated: &Source, offset: u32) -> Option<Original> {
         let token = self.token(generated, offset)?;
         let name = token.get_source()?;
         let url = Url::options().base_url(self.base.as_ref()).parse(name).ok();

@@ -19,6 +19,8 @@ pub struct Arch {
     pub fp: u8,
     /// The link register, where a call leaves its return address in one.
     pub lr: Option<u8>,
+    /// Where a thread that is in a system call has its number.
+    pub system_call: u8,
     /// Where a JS function is, on entry to its code.
     pub function: u8,
     /// Where a bytecode handler has the bytecode array.
@@ -41,6 +43,7 @@ pub const X86_64: Arch = Arch {
     sp: 19,
     fp: 4,
     lr: None,
+    system_call: 15,
     function: 14,
     bytecode_array: 3,
     bytecode_offset: 8,
@@ -56,6 +59,7 @@ pub const AARCH64: Arch = Arch {
     sp: 31,
     fp: 29,
     lr: Some(30),
+    system_call: 8,
     function: 1,
     bytecode_array: 20,
     bytecode_offset: 19,

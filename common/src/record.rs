@@ -1,6 +1,6 @@
 //! The records that the eBPF program sends through its ring buffer. Each begins with its kind.
 
-use zerocopy::{FromBytes, Immutable, KnownLayout};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::arch::Registers;
 use crate::walk::Cursor;
@@ -15,6 +15,10 @@ pub const PAGE_BYTES: usize = 4096;
 pub const MAX_COPIED_PAGES: usize = 64;
 /// Words kept from the top of the stack, where frameless code has its return address.
 pub const TOP_WORDS: usize = 8;
+/// Words kept of the code around the interrupted instruction.
+pub const CODE_WORDS: usize = 10;
+/// How many of their bytes come before it.
+pub const CODE_LEAD: u64 = 16;
 
 /// The first field of every record.
 pub mod kind {
@@ -24,8 +28,12 @@ pub mod kind {
     pub const HANDOVER: u32 = 2;
     /// A [`super::StackPage`].
     pub const STACK_PAGE: u32 = 3;
-    /// Nothing more: a target ran `exec`, and the agent should look at it soon.
-    pub const WAKE: u32 = 4;
+    /// A [`super::ThreadEvent`]: a target ran `exec`.
+    pub const EXECUTED: u32 = 4;
+    /// A [`super::ThreadEvent`]: a target has a new thread.
+    pub const STARTED: u32 = 5;
+    /// A [`super::ThreadEvent`]: a target's thread has a CPU again.
+    pub const RESUMED: u32 = 6;
 }
 
 /// How a walk ended.
@@ -66,10 +74,43 @@ pub struct SampleHeader {
     pub kernel_frames: u32,
     /// Words after the header: the kernel addresses, then the encoded user frames, leaf first.
     pub words: u32,
+    /// The cookie of the perf event that fired; 0 for a timer.
+    pub event: u32,
+    /// How many pages of code the process has mapped, which changes when it loads a library.
+    pub code_pages: u32,
     /// The user registers.
     pub registers: Registers,
     /// On x86-64, the words at the stack pointer.
     pub top: [u64; TOP_WORDS],
+    /// The code from [`CODE_LEAD`] before the program counter, which the collector may move before
+    /// the agent could read it. All 0 if it was not read.
+    pub code: [u64; CODE_WORDS],
+}
+
+/// Something that happened to a thread.
+#[derive(Clone, Copy, Debug, FromBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct ThreadEvent {
+    /// One of [`kind`].
+    pub kind: u32,
+    /// The process, in the agent's pid namespace.
+    pub pid: u32,
+    /// The thread, in the agent's pid namespace.
+    pub tid: u64,
+    /// `CLOCK_MONOTONIC`, in nanoseconds.
+    pub time: u64,
+}
+
+/// The answer to the agent's question about a thread.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct ThreadState {
+    /// The registers that it had when it last left user mode.
+    pub registers: Registers,
+    /// An address at or above its first frame; 0 if the thread was not found.
+    pub stack_top: u64,
+    /// Where the search through the kernel's lists is.
+    pub cursor: u64,
 }
 
 /// Where the kernel left a walk, for user space to finish.

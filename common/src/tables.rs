@@ -37,6 +37,20 @@ pub struct Settings {
     pub ring_bytes: u32,
     /// `task_struct.tgid`
     pub task_tgid: u32,
+    /// `task_struct.pid`
+    pub task_pid: u32,
+    /// `task_struct.tasks`
+    pub task_tasks: u32,
+    /// `task_struct.thread_node`
+    pub task_thread_node: u32,
+    /// `task_struct.signal`
+    pub task_signal: u32,
+    /// `task_struct.stack`
+    pub task_stack: u32,
+    /// `signal_struct.thread_head`
+    pub signal_thread_head: u32,
+    /// `mm_struct.exec_vm`
+    pub mm_exec_vm: u32,
     /// `task_struct.group_leader`
     pub task_group_leader: u32,
     /// `task_struct.thread_pid`

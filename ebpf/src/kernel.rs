@@ -32,6 +32,16 @@ impl Task {
         }
     }
 
+    /// The task as the agent numbers it.
+    #[inline(always)]
+    pub fn tid(self) -> u32 {
+        if settings().pid_namespace == 0 {
+            field(self.0, settings().task_pid)
+        } else {
+            number_in_agents_namespace(self.0)
+        }
+    }
+
     /// The address of the task's `mm_struct`; 0 once it is exiting.
     #[inline(always)]
     pub fn memory(self) -> u64 {
@@ -94,7 +104,7 @@ fn number_in_agents_namespace(task: u64) -> u32 {
 
 /// An integer field of a kernel structure; 0 if it cannot be read.
 #[inline(always)]
-fn field<T: Default>(structure: u64, offset: u32) -> T {
+pub fn field<T: Default>(structure: u64, offset: u32) -> T {
     // SAFETY: the helper checks the address, and `T` is an integer.
     unsafe { bpf_probe_read_kernel(structure.wrapping_add(offset.into()) as *const T) }
         .unwrap_or_default()
@@ -110,15 +120,21 @@ pub fn read_user(words: &mut [u64], address: u64) -> bool {
     }
 }
 
-/// Fills `words` with the registers that the running thread had when it last left user mode.
+/// The address of the registers that the running thread had when it last left user mode.
 #[inline(always)]
-pub fn read_user_registers(words: &mut [u64]) {
-    // SAFETY: the helpers check their addresses, and write no more than the size of `words`.
+pub fn user_registers() -> u64 {
+    // SAFETY: the helper is given the running task.
+    unsafe { helper::bpf_task_pt_regs(helper::bpf_get_current_task_btf()) as u64 }
+}
+
+/// Fills `words` from the kernel's memory.
+#[inline(always)]
+pub fn read_kernel(words: &mut [u64], address: u64) {
+    let bytes = size_of_val(words) as u32;
+    // SAFETY: the helper checks the address and writes no more than `bytes`.
     unsafe {
-        let registers = helper::bpf_task_pt_regs(helper::bpf_get_current_task_btf());
-        let bytes = size_of_val(words) as u32;
-        helper::bpf_probe_read_kernel(words.as_mut_ptr().cast(), bytes, registers as *const c_void);
-    }
+        helper::bpf_probe_read_kernel(words.as_mut_ptr().cast(), bytes, address as *const c_void)
+    };
 }
 
 /// `CLOCK_MONOTONIC`, in nanoseconds.

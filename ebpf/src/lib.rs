@@ -8,6 +8,7 @@
 
 mod handover;
 mod identities;
+mod inquiry;
 mod kernel;
 mod lineage;
 mod maps;

@@ -1,9 +1,10 @@
-//! Keeps the set of targets true through forks and execs, before the new code can be sampled.
+//! Keeps the set of targets true through forks and execs, before the new code can be sampled, and
+//! tells the agent what becomes of their threads.
 
-use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
+use aya_ebpf::bindings::{BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use v8tap_common::record::kind;
+use v8tap_common::record::{ThreadEvent, kind};
 use v8tap_common::tables::Target;
 
 use crate::kernel::{self, Task};
@@ -18,10 +19,29 @@ pub fn target(pid: u32) -> Option<Target> {
     unsafe { TARGETS.get(pid) }.copied()
 }
 
+/// Tells the agent of `task`, if its process is sampled.
+#[inline(always)]
+fn tell(kind: u32, task: Task, wake: u32) {
+    let pid = task.pid();
+    if target(pid).is_some_and(|target| target.flags & Target::SAMPLED != 0) {
+        let event = ThreadEvent { kind, pid, tid: task.tid().into(), time: kernel::now() };
+        let _ = RECORDS.output::<ThreadEvent>(&event, wake.into());
+    }
+}
+
+/// Attached only while time off the CPU is sampled.
+#[raw_tracepoint(tracepoint = "sched_switch")]
+#[allow(clippy::needless_pass_by_value, reason = "the macro passes it")]
+fn on_switch(context: RawTracePointContext) -> i32 {
+    tell(kind::RESUMED, Task(context.arg(2)), BPF_RB_NO_WAKEUP);
+    0
+}
+
 #[raw_tracepoint(tracepoint = "task_newtask")]
 #[allow(clippy::needless_pass_by_value, reason = "the macro passes it")]
 fn on_fork(context: RawTracePointContext) -> i32 {
     if context.arg::<u64>(1) & CLONE_THREAD != 0 {
+        tell(kind::STARTED, Task(context.arg(0)), BPF_RB_NO_WAKEUP);
         return 0;
     }
     let child = Task(context.arg(0)).pid();
@@ -44,7 +64,7 @@ fn on_exec(_: RawTracePointContext) -> i32 {
             Target { image: kernel::now(), flags: before.flags | Target::SAMPLED },
             0,
         );
-        let _ = RECORDS.output::<u32>(kind::WAKE, BPF_RB_FORCE_WAKEUP.into());
+        tell(kind::EXECUTED, Task::current(), BPF_RB_FORCE_WAKEUP);
     }
     0
 }

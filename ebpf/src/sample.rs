@@ -1,4 +1,4 @@
-//! The program that each timer interrupt runs.
+//! The program that runs whenever a timer or another perf event fires.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
@@ -6,7 +6,9 @@ use aya_ebpf::helpers::{bpf_get_smp_processor_id, generated as helper};
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use v8tap_common::frame::RawFrame;
-use v8tap_common::record::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader, end, kind};
+use v8tap_common::record::{
+    CODE_LEAD, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader, end, kind,
+};
 use v8tap_common::tables::{AddressSpace, Target, UnwindTable};
 use v8tap_common::walk::{self, Cursor, Step};
 
@@ -37,6 +39,8 @@ fn sample(context: &PerfEventContext) -> Option<()> {
     (header.image, header.pid, header.tid) = (target.image, pid, kernel::current_tid());
     // The context is the interrupted registers, then the period.
     header.period = context_word(context, ARCH.register_words);
+    // SAFETY: the helper is given the program's context.
+    header.event = unsafe { helper::bpf_get_attach_cookie(context.as_ptr()) } as u32;
     // SAFETY: the helper writes no more than the 16 bytes of the name.
     unsafe { helper::bpf_get_current_comm(header.thread_name.as_mut_ptr().cast(), 16) };
 
@@ -46,10 +50,11 @@ fn sample(context: &PerfEventContext) -> Option<()> {
     (header.kernel_frames, header.words) = (kernel_frames, kernel_frames);
     (header.version, header.end) = (0, end::ROOT);
 
-    kernel::read_user_registers(&mut header.registers[..ARCH.register_words]);
+    kernel::read_kernel(&mut header.registers[..ARCH.register_words], kernel::user_registers());
+    let memory = Task::current().memory();
+    header.code_pages = kernel::field(memory, settings().mm_exec_vm);
     // An exiting thread has no user stack any more, and an io_uring worker never had one.
-    let no_user_stack =
-        header.registers[usize::from(ARCH.pc)] == 0 || Task::current().memory() == 0;
+    let no_user_stack = header.registers[usize::from(ARCH.pc)] == 0 || memory == 0;
     if !(in_kernel && no_user_stack) {
         walk_user(scratch);
     }
@@ -87,6 +92,8 @@ fn walk_user(scratch: &mut Scratch) {
     if ARCH.lr.is_none() {
         kernel::read_user(&mut header.top, handover.cursor.sp);
     }
+
+    kernel::read_user(&mut header.code, handover.cursor.pc.wrapping_sub(CODE_LEAD));
 
     header.end = end::HANDED_OVER;
     // SAFETY: if the agent replaces the entry meanwhile, its memory stays valid and the worst result

@@ -5,7 +5,7 @@ mod running;
 mod scratch;
 
 pub use recording::{Frame, Recording, Sample, assert_share};
-pub use running::{Finished, Running};
+pub use running::{Finished, Running, wait_until};
 pub use scratch::Scratch;
 
 /// The official builds.
@@ -54,4 +54,13 @@ pub fn js(name: &str, flags: &[&str], script: &str) -> Vec<String> {
     }
     words.extend(script.split(' ').map(Into::into));
     words
+}
+
+/// The whole answer to a GET of `url`, which is on loopback, under the name `host`.
+pub fn get(url: &str, host: &str) -> String {
+    let (address, path) = url.trim_start_matches("http://").split_once('/').unwrap();
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    let request = format!("GET /{path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
+    std::io::Write::write_all(&mut stream, request.as_bytes()).unwrap();
+    std::io::read_to_string(stream).unwrap()
 }

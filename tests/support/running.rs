@@ -95,6 +95,11 @@ impl Running {
             .unwrap_or_else(|| panic!("no `{start}` was said: {}", self.stderr.seen))
     }
 
+    /// What has been waited through of its standard error.
+    pub fn said(&self) -> &str {
+        &self.stderr.seen
+    }
+
     /// Waits until it has used this much more CPU time.
     pub fn works_for(&self, seconds: f64) {
         let until = self.cpu_seconds() + seconds;
@@ -104,6 +109,13 @@ impl Running {
     pub fn cpu_seconds(&self) -> f64 {
         let stat = procfs::process::Process::new(self.pid() as i32).unwrap().stat().unwrap();
         (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64
+    }
+
+    /// Ends it with SIGTERM, which it must take well.
+    #[track_caller]
+    pub fn terminate(self) -> Finished {
+        self.signal(Signal::TERM);
+        self.finish().succeeded()
     }
 
     pub fn finish(mut self) -> Finished {
@@ -138,7 +150,7 @@ pub(super) fn remove_perf_map(pid: u32) {
     let _ = std::fs::remove_file(format!("/tmp/perf-{pid}.map"));
 }
 
-fn wait_until(mut done: impl FnMut() -> bool) {
+pub fn wait_until(mut done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !done() {
         assert!(start.elapsed() < PATIENCE, "waited too long");

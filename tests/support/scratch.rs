@@ -51,6 +51,10 @@ impl Scratch {
             "app.cjs",
             "million.cjs",
             "throwaway.cjs",
+            "stalls.cjs",
+            "service.cjs",
+            "receiver.py",
+            "browse.mjs",
         ];
         for (name, text) in workloads {
             fs::write(folder.path().join(name), text).unwrap();
@@ -86,6 +90,8 @@ impl Scratch {
             command
                 .env("DENO_DIR", self.path("deno"))
                 .env_remove("SUDO_UID")
+                .env_remove("JOURNAL_STREAM")
+                .env("NO_PROXY", "127.0.0.1")
                 .env_remove("NODE_OPTIONS"),
         )
     }
@@ -164,6 +170,15 @@ impl Scratch {
         let samples =
             exported.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         Recording { samples, stdout: String::new(), stderr: exported.stderr }
+    }
+
+    /// Starts the daemon on the folder `history` with `config`, and waits until it samples.
+    pub fn daemon(&self, scope: &str, config: &str) -> Running {
+        fs::write(self.path("v8tap.toml"), config).unwrap();
+        let mut daemon =
+            self.start_v8tap(&format!("daemon --dir history --config v8tap.toml {scope}"), &[]);
+        daemon.says("Ready");
+        daemon
     }
 
     /// The JSON report on `out.v8tap`.

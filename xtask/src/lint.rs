@@ -1,4 +1,4 @@
-//! Formatting and lints, with warnings denied.
+//! Formatting, lints and the page's types, with warnings denied.
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -21,5 +21,7 @@ pub fn run(sh: &Shell) -> Result<()> {
 
     let node = runtimes::main_node(sh)?;
     let oxlint = npm::project(sh, "oxlint", &[OXLINT])?.join("node_modules/.bin/oxlint");
-    Ok(cmd!(sh, "{node} {oxlint} --deny-warnings").run()?)
+    cmd!(sh, "{node} {oxlint} --deny-warnings").run()?;
+    let tsc = runtimes::packages(sh)?.join("typescript/bin/tsc");
+    Ok(cmd!(sh, "{node} {tsc} --project agent/web").run()?)
 }

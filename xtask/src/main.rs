@@ -5,6 +5,7 @@ mod demo;
 mod ebpf;
 mod install;
 mod lint;
+mod package;
 mod privilege;
 mod test;
 mod vm;
@@ -23,8 +24,14 @@ enum Task {
     Demo,
     /// Run the lints and the tests
     Test(test::Options),
-    /// Run the end-to-end tests in an emulated arm64 guest with Linux 6.1
+    /// Run the end-to-end tests, and the package under systemd, in emulated arm64 guests with Linux 6.1
     Vm(vm::Options),
+    /// Build a .deb and an archive in target/package
+    Package {
+        /// For arm64, whatever this machine is
+        #[arg(long)]
+        arm64: bool,
+    },
     /// Measure v8tap beside other profilers
     Bench(bench::Options),
     /// The part of `bench` that runs as root
@@ -48,6 +55,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(&sh),
         Task::Vm(options) => vm::run(&sh, &options),
+        Task::Package { arm64 } => package::run(&sh, arm64),
         Task::Bench(_) => bench::run(&sh),
         Task::Measure { tools, options } => bench::measure(&sh, &tools, &options),
         Task::Test(options) => test::run(&sh, &options),

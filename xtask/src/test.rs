@@ -17,6 +17,8 @@ const TOOLS: &[(&str, &str)] = &[
     ("unshare", "util-linux"),
     ("setpriv", "util-linux"),
     ("script", "bsdutils"),
+    ("tmux", "tmux"),
+    ("openssl", "openssl"),
 ];
 
 /// The options of `cargo xtask test`.

@@ -1,6 +1,8 @@
 //! Arguments and exit codes.
 
+mod manual;
 mod record;
+mod sampling;
 mod source;
 mod terminal;
 
@@ -11,14 +13,19 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use sampling::Sample;
 use source::{Reading, Source, output_beside};
 
+use crate::annotate::{self, Annotation};
 use crate::diff::{self, Diff};
 use crate::doctor::Findings;
 use crate::export::Format;
-use crate::input::Input;
+use crate::input::{Events, Input};
+use crate::live::Watch;
 use crate::output::Output;
-use crate::report::{Report, View};
+use crate::report::{Report, View, write_json};
+use crate::sampler::Trigger;
+use crate::{daemon, top, web};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -46,6 +53,21 @@ enum Command {
         #[command(flatten)]
         source: Source,
     },
+    /// Show a function's source and machine code, with the samples of each line and instruction
+    Annotate {
+        /// A recording, a daemon's folder, a V8 log, or what `node --print-opt-code` printed
+        input: PathBuf,
+        /// Its name or, if several have that, its whole title: 'parse /app/a.js:3'
+        function: String,
+        /// What `--print-opt-code` printed in the same run, to show in place of the recorded code
+        #[arg(long, value_name = "DUMP")]
+        code: Option<PathBuf>,
+        /// Write JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        reading: Reading,
+    },
     /// Show what grew and what shrank between two recordings or logs
     Diff {
         /// The earlier one
@@ -60,6 +82,44 @@ enum Command {
         #[command(flatten)]
         reading: Reading,
     },
+    /// Serve a page with a timeline, a flame graph, tables and code, on loopback
+    #[command(group(clap::ArgGroup::new("subject").required(true).args(["input", "process"])))]
+    View {
+        /// Recordings, a daemon's folder or V8 logs; and what `node --print-opt-code` printed
+        input: Vec<PathBuf>,
+        /// A running process to sample and show live; may be repeated
+        #[arg(short, value_name = "PID", value_delimiter = ',', value_parser = sampling::pid(), conflicts_with = "Filters")]
+        process: Vec<u32>,
+        /// The port to listen on [default: a free one]
+        #[arg(long, default_value_t = 0, hide_default_value = true)]
+        port: u16,
+        #[command(flatten)]
+        reading: Reading,
+    },
+    /// Show the hottest functions of running processes, live in the terminal
+    #[command(mut_arg("process", |pid| pid.required(true)))]
+    Top(Sample),
+    /// Sample every V8 process continuously, into a history on disk; SIGUSR1 takes a snapshot
+    Daemon {
+        /// The folder for the history and the snapshots
+        #[arg(long)]
+        dir: PathBuf,
+        /// Look only at this process, and not at the whole host; may be repeated
+        #[arg(short, long, value_delimiter = ',', value_parser = sampling::pid())]
+        pid: Vec<u32>,
+        /// Look only in this control group and those under it; may be repeated
+        #[arg(long, value_name = "PATH")]
+        cgroup: Vec<PathBuf>,
+        /// Samples for each second of CPU time [default: the config's, or 99]
+        #[arg(short = 'F', long, value_name = "HZ", value_parser = sampling::frequency())]
+        frequency: Option<u32>,
+        /// A TOML file, which SIGHUP reads again
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
+    /// Write the man pages and the shell completions under a prefix such as /usr/share
+    #[command(hide = true)]
+    Manual { prefix: PathBuf },
     /// Say what this machine and a process allow, and how to get the rest
     Doctor {
         /// A running process to check
@@ -93,15 +153,69 @@ fn run(command: Command) -> Result<ExitCode> {
                 let filters = &mut source.reading.filters;
                 (filters.by_tier, filters.no_inlined) = (true, true);
             }
-            let Input { profile, focus, .. } = source.reading.open(&source.input, false)?;
+            let Input { profile, focus, .. } =
+                source.reading.open(&source.input, Events::Main, false)?;
             print(|out| report.write(profile, focus, out))?;
         }
         Command::Export { format, output, source } => export(format, output, &source)?,
+        Command::Annotate { input, function, code, json, reading } => {
+            let Input { profile, .. } = reading.open(
+                &[input].into_iter().chain(code).collect::<Vec<_>>(),
+                Events::All,
+                false,
+            )?;
+            let event = profile
+                .samples
+                .first()
+                .filter(|_| reading.filters.event.is_some())
+                .map(|sample| sample.event);
+            let functions = annotate::find(profile, &function)?;
+            let annotation = Annotation::new(
+                profile,
+                &functions,
+                profile.samples.iter(),
+                event.or(profile.main_event()),
+            );
+            print(
+                |out| if json { write_json(&annotation, out) } else { annotation.write_text(out) },
+            )?;
+        }
+        Command::View { input, process, port, reading } => {
+            let source = if process.is_empty() {
+                let names: Vec<_> = input.iter().map(|path| path.display().to_string()).collect();
+                web::Source::Read(
+                    &reading.open(&input, Events::All, false)?.profile,
+                    names.join(", "),
+                )
+            } else {
+                let (pids, sampling) =
+                    Sample::of(process, reading.no_source_maps).at(vec![Trigger::CPU]);
+                web::Source::Live(Box::new(Watch::start(pids, sampling)?))
+            };
+            web::serve(source, port, |link| {
+                terminal::say("Open this link. Ctrl-C ends it.");
+                print(|out| writeln!(out, "{link}"))
+            })?;
+        }
+        Command::Top(sample) => {
+            let (pids, sampling) = sample.at(vec![Trigger::CPU]);
+            top::run(pids, sampling)?;
+        }
+        Command::Daemon { dir, pid, cgroup, frequency, config } => {
+            daemon::run(daemon::Options {
+                folder: dir,
+                pids: pid,
+                cgroups: cgroup,
+                frequency,
+                config,
+            })?;
+        }
+        Command::Manual { prefix } => manual::write(&prefix)?,
         Command::Diff { before, after, options, output, reading } => {
             let inputs = [before, after];
             let svg = output.map(|path| output_beside(&inputs, &path)).transpose()?;
             let open = |path: &PathBuf| {
-                let input = reading.open(std::slice::from_ref(path), false)?;
+                let input = reading.open(std::slice::from_ref(path), Events::Main, false)?;
                 ensure!(
                     !input.profile.samples.is_empty(),
                     "{} has no samples to compare",
@@ -126,7 +240,7 @@ fn export(format: Option<Format>, output: Option<PathBuf>, source: &Source) -> R
     };
     let file = path.map(|path| output_beside(&source.input, &path)).transpose()?;
     let Input { profile, focus, .. } =
-        source.reading.open(&source.input, format == Format::V8Json)?;
+        source.reading.open(&source.input, format.events(), format == Format::V8Json)?;
     match file {
         Some(file) => write_file(file, |out| format.write(profile, focus, out)),
         None => print(|out| format.write(profile, focus, out)),

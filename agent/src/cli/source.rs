@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::terminal::{self, ReadingBar};
-use crate::input::{Filters, Input};
+use crate::input::{Events, Filters, Input};
 use crate::output::Output;
 use crate::resolver::Options;
 
@@ -15,14 +15,14 @@ use crate::resolver::Options;
 pub(super) struct Reading {
     /// Keep a log's generated names and positions, rather than those of source maps
     #[arg(long)]
-    no_source_maps: bool,
+    pub no_source_maps: bool,
     #[command(flatten)]
     pub filters: Filters,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Source {
-    /// A recording; or V8 logs, gzipped or not, or a folder of them
+    /// A recording or a daemon's folder; or V8 logs, gzipped or not, or a folder of them
     #[arg(required = true)]
     pub input: Vec<PathBuf>,
     #[command(flatten)]
@@ -31,11 +31,21 @@ pub(super) struct Source {
 
 impl Reading {
     /// The input lives as long as the process: freeing it would take longer than some reports.
-    pub fn open(&self, paths: &[PathBuf], whole_scripts: bool) -> Result<&'static Input> {
-        let naming =
-            Options { keep_source: true, source_maps: !self.no_source_maps, whole_scripts };
+    pub fn open(
+        &self,
+        paths: &[PathBuf],
+        events: Events,
+        whole_scripts: bool,
+    ) -> Result<&'static Input> {
+        let naming = Options {
+            keep_source: true,
+            source_maps: !self.no_source_maps,
+            whole_scripts,
+            hot_samples: 0,
+        };
         let bar = ReadingBar::new();
-        let input = Input::open(paths, naming, &self.filters, |done, total| bar.show(done, total))?;
+        let input =
+            Input::open(paths, naming, &self.filters, events, |done, total| bar.show(done, total))?;
         drop(bar);
         input.notices.iter().for_each(|notice| terminal::say(&format!("v8tap: {notice}")));
         Ok(Box::leak(Box::new(input)))

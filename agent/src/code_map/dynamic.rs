@@ -87,20 +87,30 @@ impl<C: PartialEq> CodeMap<C> {
 
     /// Moves the code that starts at `from`. Returns whether there was any.
     pub fn move_code(&mut self, from: u64, to: u64, born: Born) -> bool {
-        let Some((old, entry)) = self.live.remove(from) else {
+        let Some((old, code)) = self.take(from, born) else {
             return false;
         };
         self.removals += 1;
-        if born.earliest != born.latest {
-            self.vacated.insert(old.clone(), born.latest);
-        }
-        self.add(to..to.saturating_add(old.end - old.start), entry.code, born);
+        self.add(to..to.saturating_add(old.end - old.start), code, born);
         true
     }
 
     /// Deletes the code that starts at `start`. Returns whether there was any.
-    pub fn delete(&mut self, start: u64) -> bool {
-        self.live.remove(start).map(|(range, entry)| self.retire(range, entry.code)).is_some()
+    pub fn delete(&mut self, start: u64, gone: Born) -> bool {
+        self.take(start, gone).map(|(range, code)| self.retire(range, code)).is_some()
+    }
+
+    fn take(&mut self, start: u64, gone: Born) -> Option<(Range<u64>, C)> {
+        let (range, entry) = self.live.remove(start)?;
+        if gone.earliest != gone.latest {
+            self.vacated.insert(range.clone(), gone.latest);
+        }
+        Some((range, entry.code))
+    }
+
+    /// How many ranges it remembers.
+    pub fn size(&self) -> usize {
+        self.live.len() + self.vacated.len()
     }
 
     fn retire(&mut self, range: Range<u64>, code: C) {

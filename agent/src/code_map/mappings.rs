@@ -52,6 +52,11 @@ impl<F: Clone + PartialEq> Mappings<F> {
         replaced
     }
 
+    /// Removes the range that starts at `start`.
+    pub fn unmap(&mut self, start: u64) {
+        self.0.remove(start);
+    }
+
     /// Whether all of `range` is already part of one mapping with this backing.
     pub fn covers(&self, range: &Range<u64>, backing: Option<&Backing<F>>) -> bool {
         self.0

@@ -13,6 +13,10 @@ impl<T> Default for RangeMap<T> {
 }
 
 impl<T> RangeMap<T> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn containing(&self, address: u64) -> Option<(Range<u64>, &T)> {
         self.starting_in(..=address).next_back().filter(|(range, _)| address < range.end)
     }

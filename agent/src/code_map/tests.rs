@@ -43,7 +43,7 @@ proptest! {
                     moved.map(|(range, code)| (to..to + (range.end - range.start), code))
                 }
                 Change::Delete(start) => {
-                    prop_assert_eq!(map.delete(start), take(start).is_some());
+                    prop_assert_eq!(map.delete(start, Born::at(0)), take(start).is_some());
                     None
                 }
             };

@@ -8,8 +8,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 use url::Url;
 
-use super::threads::Track;
-use crate::profile::{Function, Kind, Profile, Table};
+use crate::profile::{Function, Kind, Profile, Table, Track};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use fxprof_processed_profile::{
-    self as firefox, CategoryColor, CpuDelta, FrameFlags, FrameInfo, ReferenceTimestamp,
-    SamplingInterval, Timestamp,
+    self as firefox, CategoryColor, CpuDelta, FrameFlags, FrameInfo, MarkerLocations, MarkerTiming,
+    ReferenceTimestamp, SamplingInterval, StringHandle, Timestamp,
 };
 
-use super::threads::Track;
-use crate::profile::{Kind, Profile, Tier};
+use crate::profile::{Event, Kind, Profile, Tier, Track};
+use crate::report::stalls;
 
 fn category(kind: Kind, tier: Option<Tier>) -> (&'static str, CategoryColor) {
     match (kind, tier) {
@@ -27,26 +27,88 @@ fn category(kind: Kind, tier: Option<Tier>) -> (&'static str, CategoryColor) {
     }
 }
 
+/// A stall, with its cause.
+struct StallMarker(StringHandle);
+
+impl firefox::StaticSchemaMarker for StallMarker {
+    const UNIQUE_MARKER_TYPE_NAME: &str = "Stall";
+    const LOCATIONS: MarkerLocations = MarkerLocations::MARKER_CHART
+        .union(MarkerLocations::MARKER_TABLE)
+        .union(MarkerLocations::TIMELINE_OVERVIEW);
+    const CHART_LABEL: Option<&str> = Some("{marker.data.cause}");
+    const TABLE_LABEL: Option<&str> = Self::CHART_LABEL;
+    const FIELDS: &[firefox::StaticSchemaMarkerField] = &[firefox::StaticSchemaMarkerField {
+        key: "cause",
+        label: "Cause",
+        format: firefox::MarkerFieldFormat::String,
+        flags: firefox::MarkerFieldFlags::SEARCHABLE,
+    }];
+
+    fn name(&self, profile: &mut firefox::Profile) -> StringHandle {
+        profile.intern_string("Event loop stall")
+    }
+
+    fn category(&self, _: &mut firefox::Profile) -> firefox::CategoryHandle {
+        firefox::CategoryHandle::OTHER
+    }
+
+    fn string_field_value(&self, _: u32) -> StringHandle {
+        self.0
+    }
+
+    fn number_field_value(&self, _: u32) -> f64 {
+        0.0
+    }
+}
+
 pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let (start, interval) =
-        profile.samples.first().map_or((0, 1), |first| (first.time, first.weight));
+    let first = profile.samples.first();
+    let times = first
+        .map(|first| first.time)
+        .into_iter()
+        .chain(profile.stalls.iter().map(|stall| stall.time));
+    let is_cpu = first.is_some_and(|first| profile.events[first.event].0 == Event::CPU);
+    let (start, interval) = (
+        times.min().unwrap_or(0),
+        first.filter(|_| is_cpu).map_or(Event::OFF_CPU_UNIT, |first| first.weight),
+    );
     let mut whole = firefox::Profile::new(
         "v8tap",
         ReferenceTimestamp::from_millis_since_unix_epoch(profile.wall_time(start) as f64 / 1e6),
         SamplingInterval::from_nanos(interval),
     );
     whole.set_symbolicated(true);
-    let at = |time: u64| Timestamp::from_nanos_since_reference(time - start);
+    let at = |time: u64| Timestamp::from_nanos_since_reference(time.saturating_sub(start));
     let (mut processes, mut categories) = (HashMap::default(), HashMap::default());
     let mut tracks = Track::all(profile);
+    // A thread that was blocked throughout has a stall, but no sample.
+    for thread in profile.stalls.iter().map(|stall| &profile.threads[stall.thread]) {
+        if tracks.iter().all(|track| track.thread.tid != thread.tid) {
+            tracks.push(Track { thread, samples: Vec::new() });
+        }
+    }
     // A process is named after the first of its threads.
     tracks.sort_by_key(|track| track.thread.tid != track.thread.pid);
     for track in tracks {
-        let (own, first) = (track.thread, at(track.samples[0].time));
+        let (own, first) = (track.thread, at(start));
         let process = *(processes.entry((own.pid, own.process_start)))
             .or_insert_with(|| whole.add_process(&own.name, own.pid, at(start)));
         let thread = whole.add_thread(process, own.tid, first, own.tid == own.pid);
         whole.set_thread_name(thread, &own.name);
+
+        for (index, stall) in profile.stalls.iter().enumerate() {
+            if (profile.threads[stall.thread].pid, profile.threads[stall.thread].tid)
+                == (own.pid, own.tid)
+            {
+                let marker =
+                    StallMarker(whole.intern_string(&stalls::Row::new(profile, index).cause));
+                whole.add_marker(
+                    thread,
+                    MarkerTiming::Interval(at(stall.time), at(stall.end)),
+                    marker,
+                );
+            }
+        }
 
         let mut frames = HashMap::default();
         let stacks = track.fold(profile, None, |caller, frame| {
@@ -71,8 +133,8 @@ pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
                 thread,
                 at(sample.time),
                 stack,
-                CpuDelta::from_nanos(sample.weight),
-                1,
+                CpuDelta::from_nanos(if is_cpu { sample.weight } else { 0 }),
+                profile.count(sample) as i32,
             );
         }
     }

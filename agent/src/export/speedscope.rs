@@ -4,8 +4,7 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use super::threads::Track;
-use crate::profile::Profile;
+use crate::profile::{Profile, Track};
 
 #[derive(Serialize)]
 struct File<'a> {
@@ -71,7 +70,7 @@ pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let profiles = Track::all(profile).into_iter().map(|track| Sampled {
         r#type: "sampled",
         name: track.thread.title(),
-        unit: "nanoseconds",
+        unit: if profile.events[track.samples[0].event].is_time() { "nanoseconds" } else { "none" },
         start_value: 0,
         end_value: track.samples.iter().map(|sample| u128::from(sample.weight)).sum(),
         weights: track.samples.iter().map(|sample| sample.weight).collect(),

@@ -21,6 +21,14 @@ impl Moment {
         }
     }
 
+    /// Its time, if that is known before any sample is.
+    pub fn fixed(self) -> Option<i64> {
+        match self {
+            Self::Into(_) => None,
+            Self::At(time) => Some(time),
+        }
+    }
+
     fn parse(text: &str, now: &ZonedDateTime) -> Option<Self> {
         let nanoseconds = |span: &str| {
             let duration =

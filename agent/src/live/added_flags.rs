@@ -10,12 +10,13 @@ use std::time::SystemTime;
 
 use rustix::fs::{Access, access};
 
+use super::command::{Environment, Variable};
+use super::sources::FILE_TIME_SLACK;
 use crate::process::Process;
 use crate::v8::pid_of_log;
 
 const FLAG: &str = "--perf-basic-prof";
-/// The variables that reach a runtime through `npm start` too, with what separates their flags.
-const VARIABLES: [(&str, &str); 2] = [("NODE_OPTIONS", " "), ("DENO_V8_FLAGS", ",")];
+const VARIABLES: [Variable; 2] = [Variable::NODE, Variable::DENO];
 /// The command's processes are taken to get pids within this many of the agent's.
 const NEAR_PIDS: u32 = 10_000;
 
@@ -48,11 +49,10 @@ impl AddedFlags {
         }
         let mut settings = VARIABLES
             .iter()
-            .filter_map(|(name, _)| std::env::var_os(name))
+            .filter_map(|variable| std::env::var_os(variable.name))
             .chain(command.iter().cloned());
         let asked_for = settings.any(|setting| asks_for_map(&setting.to_string_lossy()));
-        // A file's time can lag the clock.
-        let started = SystemTime::now() - std::time::Duration::from_millis(20);
+        let started = SystemTime::now() - FILE_TIME_SLACK;
         Some(Self {
             started,
             asked_for,
@@ -61,15 +61,11 @@ impl AddedFlags {
         })
     }
 
-    /// The variables to set.
-    pub fn environment() -> impl Iterator<Item = (&'static str, OsString)> {
-        VARIABLES.into_iter().map(|(name, separator)| {
-            let mut value = std::env::var_os(name).unwrap_or_default();
-            value.extend(
-                [if value.is_empty() { "" } else { separator }, FLAG].map(std::ffi::OsStr::new),
-            );
-            (name, value)
-        })
+    /// Adds the flag to the variables that the command gets.
+    pub fn add_to(environment: &mut Environment) {
+        for variable in &VARIABLES {
+            variable.add(environment, FLAG);
+        }
     }
 
     /// Notes a process that runs V8, and where it now is.

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
+use super::shared::Shared;
 use super::sources::without_heap;
-use super::target::{Shared, Target};
+use super::target::Target;
 use crate::process::Process;
 use crate::profile::Counters;
 use crate::profile::printable;
@@ -15,7 +16,7 @@ use crate::sampler::MISSING_PTRACE;
 use crate::v8::{Runtime, SourceKind};
 
 /// `node app.js & v8tap record -p $!` can find the process before it has loaded V8.
-const START_UP: Duration = Duration::from_secs(1);
+pub(super) const START_UP: Duration = Duration::from_secs(1);
 
 /// What a running process offers.
 #[derive(Debug)]
@@ -35,7 +36,7 @@ pub struct Inspection {
 /// Looks at the process `pid`, without sampling it.
 pub fn inspect(pid: u32) -> Result<Inspection> {
     let process = find(pid)?;
-    let (mut target, runtime) = open(&process, &mut Shared::default())?;
+    let (mut target, runtime) = open(&process, &mut Shared::default(), START_UP)?;
     target.find_sources(false);
     target.code.borrow().jit.borrow_mut().catch_up(u64::MAX, &mut Counters::default());
     let sources = target.own_sources();
@@ -47,7 +48,7 @@ pub fn inspect(pid: u32) -> Result<Inspection> {
 }
 
 /// Finds the process `pid`, and checks that it may be read.
-pub(super) fn find(pid: u32) -> Result<Rc<Process>> {
+pub fn find(pid: u32) -> Result<Rc<Process>> {
     let process = Process::open(pid).map_err(|error| {
         let status = procfs::process::Process::new(pid as i32).and_then(|thread| thread.status());
         match status.map(|status| status.tgid as u32) {
@@ -68,16 +69,21 @@ pub(super) fn find(pid: u32) -> Result<Rc<Process>> {
     }
 }
 
-/// Reads what `process` has mapped, and checks that V8 is part of it.
-pub(super) fn open(process: &Rc<Process>, shared: &mut Shared) -> Result<(Target, Rc<Runtime>)> {
+/// Reads what `process` has mapped, and checks that V8 is part of it by the time that it is so `old`.
+pub(super) fn open(
+    process: &Rc<Process>,
+    shared: &mut Shared,
+    old: Duration,
+) -> Result<(Target, Rc<Runtime>)> {
     let pid = process.pid;
     loop {
         let mut target = Target::new(pid, Some(process.clone()), 0, None);
+        target.polls_mappings = true;
         target.read_mappings(shared);
         if let Some(runtime) = target.runtime() {
             return Ok((target, runtime));
         }
-        if process.age() > START_UP {
+        if process.age() >= old {
             bail!(
                 "process {pid} ({}) does not run V8; if it starts node, pass that child's pid (`pgrep -P {pid}`), \
                  or start it under `v8tap record -- COMMAND`",

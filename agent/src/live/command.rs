@@ -13,10 +13,34 @@ use tokio::process::{Child, Command};
 
 use crate::output::SudoCaller;
 
+/// The variables that a command gets in place of the agent's.
+pub(super) type Environment = std::collections::BTreeMap<&'static str, OsString>;
+
+/// A variable that takes flags to a runtime, through `npm start` too.
+pub(super) struct Variable {
+    pub name: &'static str,
+    separator: &'static str,
+}
+
+impl Variable {
+    pub const NODE: Self = Self { name: "NODE_OPTIONS", separator: " " };
+    pub const DENO: Self = Self { name: "DENO_V8_FLAGS", separator: "," };
+
+    /// Adds `flag` after the user's own.
+    pub fn add(&self, environment: &mut Environment, flag: &str) {
+        let value = environment
+            .entry(self.name)
+            .or_insert_with(|| std::env::var_os(self.name).unwrap_or_default());
+        value.extend(
+            [if value.is_empty() { "" } else { self.separator }, flag].map(std::ffi::OsStr::new),
+        );
+    }
+}
+
 /// Starts `arguments` with more `environment`, this limit on open files and, under sudo, as the user who called it.
 pub(super) fn spawn(
     arguments: &[OsString],
-    environment: Vec<(&str, OsString)>,
+    environment: Environment,
     open_files: Rlimit,
 ) -> Result<Child> {
     let (program, arguments) = arguments.split_first().context("there is no command")?;

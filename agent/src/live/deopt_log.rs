@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
+use super::command::{Environment, Variable};
 use crate::output::SudoCaller;
 use crate::process::Process;
 
@@ -20,7 +21,6 @@ fn asks_for_traces(argument: &OsString) -> bool {
 /// A command that logs its deopts.
 pub(super) struct DeoptLog {
     pub arguments: Vec<OsString>,
-    pub environment: Option<(&'static str, OsString)>,
     logs: TempDir,
     /// V8 also prints each deopt that it logs, and this takes that.
     traces: Option<TempDir>,
@@ -34,7 +34,7 @@ fn folder(mode: u32) -> Result<TempDir> {
 }
 
 impl DeoptLog {
-    pub fn new(command: &[OsString]) -> Result<Self> {
+    pub fn new(command: &[OsString], environment: &mut Environment) -> Result<Self> {
         let logs = folder(0o700)?;
         if let Some(SudoCaller { uid, gid }) = SudoCaller::find() {
             chown(&logs, Some(uid), Some(gid))?;
@@ -50,16 +50,11 @@ impl DeoptLog {
         }
 
         let (program, mut arguments) = (Path::new(&command[0]), command.to_vec());
-        let environment = match program.file_name().and_then(|name| name.to_str()) {
+        match program.file_name().and_then(|name| name.to_str()) {
             Some("node" | "nodejs" | "d8") => {
                 arguments.splice(1..1, flags.into_iter().map(Into::into));
-                None
             }
-            Some("deno") => {
-                let theirs = std::env::var("DENO_V8_FLAGS").ok().filter(|flags| !flags.is_empty());
-                let all: Vec<_> = theirs.into_iter().chain(flags).collect();
-                Some(("DENO_V8_FLAGS", all.join(",").into()))
-            }
+            Some("deno") => flags.iter().for_each(|flag| Variable::DENO.add(environment, flag)),
             _ => bail!(
                 "--deopts passes flags to node, deno or d8, and `{}` is none of them. NODE_OPTIONS may not \
                  hold those flags, so give the runtime's own command (`-- node app.js`), or add `{}` to it \
@@ -67,8 +62,8 @@ impl DeoptLog {
                 program.display(),
                 FLAGS.join(" ")
             ),
-        };
-        Ok(Self { arguments, environment, logs, traces })
+        }
+        Ok(Self { arguments, logs, traces })
     }
 
     /// Removes the files. Returns the folder that stays because one of `pids` still needs it.

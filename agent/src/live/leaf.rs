@@ -1,8 +1,12 @@
 //! Puts back the caller that a frame pointer skips when the interrupted code has no frame.
 
+use std::io::Read;
+
 use v8tap_common::arch::HOST;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::untag;
+use v8tap_common::record::CODE_LEAD;
+use zerocopy::IntoBytes;
 
 use crate::native::Libraries;
 use crate::native::frameless::{ReturnAddress, return_address};
@@ -21,13 +25,18 @@ pub(super) fn restore_caller(
     else {
         return;
     };
-    let read = |address: u64, bytes: &mut [u8]| match libraries.backing(address) {
-        Some(backing) => backing
-            .file
-            .image
-            .as_ref()
-            .map_or(0, |image| image.read_some(backing.offset_of(address), bytes)),
-        None => memory.map_or(0, |memory| memory.read_some(address, bytes)),
+    let (sampled, mut has_moved) = (sample.header.code.as_bytes(), false);
+    let read = |address: u64, bytes: &mut [u8]| {
+        if let Some(backing) = libraries.backing(address) {
+            let image = backing.file.image.as_ref();
+            return image.map_or(0, |image| image.read_some(backing.offset_of(address), bytes));
+        }
+        let length = memory.map_or(0, |memory| memory.read_some(address, bytes));
+        let from = address.wrapping_sub(leaf.pc).wrapping_add(CODE_LEAD) as usize;
+        let mut then = sampled.get(from..).unwrap_or_default();
+        // The collector may have put other code there since. Then the sample's own bytes must do.
+        has_moved |= !bytes[..length].starts_with(then) && sampled.iter().any(|&byte| byte != 0);
+        if has_moved { then.read(bytes).unwrap_or(0) } else { length }
     };
     let register = |index: u8| sample.header.registers[usize::from(index)];
     let in_builtin = libraries.backing(leaf.pc).is_some();

@@ -2,32 +2,27 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::{Resource, Signal, getrlimit};
 use tokio::process::Child;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::task::JoinSet;
 
 use super::added_flags::{self, AddedFlags};
+use super::command::Environment;
 use super::deopt_log::DeoptLog;
-use super::session::Session;
-use super::{attach, command};
-use crate::output::{Output, with_suffix};
+use super::{Feed, Sampling, attach, command};
+use crate::output::{Output, dated_recording, time_stamp, with_suffix};
 use crate::profile::printable;
-use crate::recording::Writer;
-use crate::resolver;
-use crate::sampler::TimerPlacement;
+use crate::recording::HEADER;
 
 /// With the waits before it, this keeps what `kill -9` loses under a second.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
-/// A segment ends after this long, or when its tables take about this much, so that memory stays flat.
-const SEGMENT_DURATION: Duration = Duration::from_mins(10);
-const SEGMENT_BYTES: usize = 24 << 20;
 
 /// What to sample.
 #[derive(Debug)]
@@ -45,14 +40,8 @@ pub struct Options {
     pub subject: Subject,
     /// For how long, at most.
     pub duration: Option<Duration>,
-    /// Samples for each second of CPU time.
-    pub frequency: u32,
-    /// Where the timers go.
-    pub timers: TimerPlacement,
-    /// Whether V8's heap is left unread.
-    pub no_heap: bool,
-    /// What goes into the profile.
-    pub naming: resolver::Options,
+    /// How to sample.
+    pub sampling: Sampling,
     /// Whether a command is told to log its deopts.
     pub deopts: bool,
     /// The file to write.
@@ -114,10 +103,7 @@ enum Ending {
 
 /// Records until the end.
 pub fn record(options: &Options, progress: &mut impl Progress) -> Result<Finished> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(run(options, progress))
+    super::block_on(run(options, progress))
 }
 
 async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished> {
@@ -129,35 +115,27 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
     let output = match &options.output {
         Destination::Replacing(path) => Output::replacing(path)?,
         Destination::New(path) => Output::beside_others(path)?,
-        Destination::Dated => {
-            Output::beside_others(&with_suffix(Path::new("v8tap.v8tap"), &time_stamp()))?
-        }
+        Destination::Dated => Output::beside_others(&dated_recording())?,
     };
-    let writer = Writer::new(output.file().try_clone()?).context("cannot write the recording")?;
-    let (session, mut child, subject) = start(options)?;
+    output.file().write_all(HEADER).context("cannot write the recording")?;
+    let Started { feed, mut child, deopt_log, subject } = start(options)?;
     let (file, path) = output.publish()?;
     let until = options
         .duration
         .map_or_else(|| "until it exits or Ctrl-C".into(), |duration| format!("for {duration:?}"));
-    progress.tell(&format!("Sampling {} at {} Hz {until}", printable(&subject), options.frequency));
+    progress.tell(&format!(
+        "Sampling {} at {} Hz {until}",
+        printable(&subject),
+        options.sampling.frequency
+    ));
 
-    let now = Instant::now();
-    let mut recorder = Recorder {
-        session,
-        writer,
-        file,
-        path,
-        samples: 0,
-        flushed: now,
-        segment_started: now,
-        snapshots: JoinSet::new(),
-    };
+    let mut recorder = Recorder { feed, file, path, samples: 0, snapshots: JoinSet::new() };
     let ending = recorder
         .sample(options.duration, child.as_mut(), &mut signals, snapshot_requests, progress)
         .await;
-    let Recorder { mut session, path, file, .. } = recorder;
+    let Recorder { feed: Feed { mut session, .. }, path, file, .. } = recorder;
     let _removed_after_the_command = session.added_flags.take();
-    let (deopt_log, pids) = (session.deopt_log.take(), session.pids().collect::<Vec<_>>());
+    let pids: Vec<_> = session.pids().collect();
     // Unloading waits for the kernel's grace periods, which the report need not.
     std::mem::forget(session);
     progress.finish();
@@ -176,42 +154,40 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
     Ok(Finished { path, file, status })
 }
 
-fn start(options: &Options) -> Result<(Session, Option<Child>, String)> {
-    // Each of a target's threads takes a descriptor for each CPU.
-    let open_files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
+struct Started {
+    feed: Feed,
+    child: Option<Child>,
+    deopt_log: Option<DeoptLog>,
+    subject: String,
+}
+
+fn start(options: &Options) -> Result<Started> {
     match &options.subject {
         Subject::Processes(pids) => {
             let processes: Vec<_> =
                 pids.iter().map(|&pid| attach::find(pid)).collect::<Result<_>>()?;
-            let names: Vec<_> = processes
-                .iter()
-                .map(|process| format!("{} ({})", process.pid, process.name()))
-                .collect();
-            let mut session = Session::new(options)?;
-            session.attach(&processes, options.timers)?;
-            Ok((session, None, names.join(", ")))
+            let mut feed = Feed::new(&options.sampling)?;
+            let subject = feed.session.attach(&processes)?;
+            Ok(Started { feed, child: None, deopt_log: None, subject })
         }
         Subject::Command(arguments) => {
-            let mut session = Session::new(options)?;
-            if !session.uses_ebpf() {
+            let open_files = getrlimit(Resource::Nofile);
+            let (mut feed, mut environment) = (Feed::new(&options.sampling)?, Environment::new());
+            let session = &mut feed.session;
+            if session.without_ebpf().is_some() {
                 session.added_flags = AddedFlags::new(arguments);
-                let unsafe_to_add = session.added_flags.is_none().then_some(added_flags::NOT_ADDED);
-                session.notices.extend(unsafe_to_add.map(Into::into));
+                match session.added_flags {
+                    Some(_) => AddedFlags::add_to(&mut environment),
+                    None => session.notices.push(added_flags::NOT_ADDED.into()),
+                }
             }
-            let mut environment: Vec<_> =
-                session.added_flags.iter().flat_map(|_| AddedFlags::environment()).collect();
-            let mut arguments = arguments.clone();
-            if options.deopts {
-                let log = DeoptLog::new(&arguments)?;
-                environment.extend(log.environment.clone());
-                arguments.clone_from(&log.arguments);
-                session.deopt_log = Some(log);
-            }
-            let child = session.launch(&arguments[0], options.timers, || {
-                command::spawn(&arguments, environment, open_files)
-            })?;
-            Ok((session, Some(child), arguments[0].display().to_string()))
+            let deopt_log =
+                options.deopts.then(|| DeoptLog::new(arguments, &mut environment)).transpose()?;
+            let arguments = deopt_log.as_ref().map_or(arguments, |log| &log.arguments);
+            let child = session
+                .launch(&arguments[0], || command::spawn(arguments, environment, open_files))?;
+            let subject = arguments[0].display().to_string();
+            Ok(Started { feed, child: Some(child), deopt_log, subject })
         }
     }
 }
@@ -235,18 +211,11 @@ async fn end_command(
     }
 }
 
-fn time_stamp() -> String {
-    jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S").to_string()
-}
-
 struct Recorder {
-    session: Session,
-    writer: Writer<File>,
+    feed: Feed,
     file: File,
     path: PathBuf,
     samples: u64,
-    flushed: Instant,
-    segment_started: Instant,
     snapshots: JoinSet<Result<PathBuf>>,
 }
 
@@ -262,48 +231,41 @@ impl Recorder {
         let mut time_up = std::pin::pin!(tokio::time::sleep(duration.unwrap_or(Duration::MAX)));
         let ending = loop {
             tokio::select! {
-                () = self.session.wait() => self.session.drain(),
+                () = self.feed.session.wait() => self.feed.session.drain(),
                 () = &mut time_up => break Ending::TimeUp,
                 signal = signals.next() => break Ending::Signalled(signal),
                 Some(_) = async { Some(child.as_mut()?.wait().await) } => break Ending::Exited,
                 _ = snapshot_requests.recv() => self.snapshot()?,
-                Some(written) = self.snapshots.join_next() => self.session.notices.push(describe_snapshot(written?)),
+                Some(written) = self.snapshots.join_next() => self.feed.session.notices.push(describe_snapshot(written?)),
             }
-            if child.is_none() && self.session.pids().next().is_none() {
+            if child.is_none() && self.feed.session.pids().next().is_none() {
                 break Ending::Exited;
             }
-            if self.flushed.elapsed() >= FLUSH_INTERVAL {
+            if self.feed.flushed.elapsed() >= FLUSH_INTERVAL {
                 self.flush()?;
-                self.session.maintain()?;
+                self.feed.session.maintain()?;
                 progress.advance(self.samples);
             }
-            self.session.notices.drain(..).for_each(|notice| progress.tell(&notice));
+            self.feed.session.notices.drain(..).for_each(|notice| progress.tell(&notice));
         };
-        self.session.finish();
+        self.feed.session.finish();
         self.flush()?;
         while let Some(written) = self.snapshots.join_next().await {
-            self.session.notices.push(describe_snapshot(written?));
+            self.feed.session.notices.push(describe_snapshot(written?));
         }
-        self.session.notices.drain(..).for_each(|notice| progress.tell(&notice));
+        self.feed.session.notices.drain(..).for_each(|notice| progress.tell(&notice));
         Ok(ending)
     }
 
     fn flush(&mut self) -> Result<()> {
-        let profile = self.session.profile();
-        self.samples += profile.samples.len() as u64;
-        self.writer.append(profile).context("cannot write the recording")?;
-        self.flushed = Instant::now();
-        if profile.weight() > SEGMENT_BYTES || self.segment_started.elapsed() > SEGMENT_DURATION {
-            self.session.start_segment();
-            self.writer.start_segment();
-            self.segment_started = self.flushed;
-        }
-        Ok(())
+        let flush = self.feed.flush()?;
+        self.samples += flush.samples;
+        self.file.write_all(&flush.bytes).context("cannot write the recording")
     }
 
     /// Copies the recording so far, on another thread.
     fn snapshot(&mut self) -> Result<()> {
-        self.session.drain();
+        self.feed.session.drain();
         self.flush()?;
         let path = with_suffix(&self.path, &format!("snapshot-{}", time_stamp()));
         let (length, source) = (self.file.stream_position()?, reopen(&self.file)?);

@@ -8,19 +8,23 @@ use foldhash::HashSet;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::HeapOffsets;
 
+use super::shared::Shared;
 use super::target::Target;
-use crate::process::now;
+use crate::process::{Process, now};
 use crate::profile::printable;
 use crate::resolver::{HeapFrames, JitCode, RawStack};
 use crate::v8::{self, CodeSource, Heap, Runtime, SourceKind};
 
 /// A file's time can lag the clock by a tick of the kernel's.
-const FILE_TIME_SLACK: Duration = Duration::from_millis(10);
+pub(super) const FILE_TIME_SLACK: Duration = Duration::from_millis(20);
 /// More threads than this are forgotten, which costs one more look for each that lives.
 const MAX_JS_THREADS: usize = 1024;
+/// A process that is younger may have threads that have yet to make their loops.
+const START_UP: Duration = Duration::from_secs(2);
 
 /// How far the search for one target's sources has come.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each changes by itself")]
 pub(super) struct Search {
     /// The path of its jitdump, which V8 maps so that profilers see it.
     pub jitdump: Option<String>,
@@ -34,6 +38,10 @@ pub(super) struct Search {
     sampled: bool,
     /// Whether there has been a look since it ran JS, so that another would find nothing new.
     settled: bool,
+    /// Whether its files are left alone.
+    without_files: bool,
+    /// When its files were last measured, their size then, and how far they are ahead of their rate.
+    growth: (u64, u64, u64),
     advised: bool,
     discoveries: u64,
 }
@@ -56,9 +64,9 @@ impl Search {
 
 impl Target {
     /// Takes up the V8 that it has mapped, and that V8's heap.
-    pub fn meet_runtime(&mut self, runtime: Rc<Runtime>, no_heap: bool) {
+    pub fn meet_runtime(&mut self, runtime: Rc<Runtime>, shared: &Shared) {
         let heap = match (&runtime.layout, &self.memory) {
-            _ if no_heap => Err("--no-heap leaves its heap unread".into()),
+            _ if shared.no_heap => Err("--no-heap leaves its heap unread".into()),
             (Err(reason), _) => Err(reason.clone()),
             (Ok(_), None) => {
                 Err("its memory cannot be read (kernel.yama.ptrace_scope may forbid it)".into())
@@ -68,6 +76,12 @@ impl Target {
             }
         };
         self.code.borrow_mut().runtime = Some(runtime);
+        self.search.without_files = shared.heap_suffices && heap.is_ok();
+        let is_new = self.process().is_none_or(|process| process.age() < START_UP);
+        let threads = self.process().map(Process::threads).unwrap_or_default();
+        for tid in threads {
+            self.loops.consider(tid, is_new || tid == self.pid);
+        }
         let jit = self.own_code();
         match heap {
             Ok(heap) => jit.borrow_mut().heap = Some(HeapFrames::new(heap)),
@@ -103,10 +117,16 @@ impl Target {
     pub fn find_sources(&mut self, exited: bool) {
         let known = self.own_sources();
         let wanted = |kind| !known.contains(&kind);
-        let Some(process) = self.runtime().map(|_| self.process()) else { return };
+        let Some(process) =
+            self.runtime().filter(|_| !self.search.without_files).map(|_| self.process())
+        else {
+            return;
+        };
+        let open_files = process.map(Process::open_files).unwrap_or_default();
         let mut found = process.map_or_else(Vec::new, |process| {
             v8::find_sources(
                 v8::Target { process, memory: self.memory.as_ref(), libraries: &self.libraries },
+                &open_files,
                 wanted,
             )
         });
@@ -116,7 +136,7 @@ impl Target {
         let logs = process.map_or_else(Vec::new, |process| {
             let code = self.code.borrow();
             let known = &code.jit.borrow().logs.files;
-            v8::find_logs(process, |inode| known.iter().any(|log| log.0 == inode))
+            v8::find_logs(process, &open_files, |inode| known.iter().any(|log| log.0 == inode))
         });
         for (kind, source) in found {
             self.own_code().borrow_mut().add(kind, source);
@@ -125,6 +145,27 @@ impl Target {
             log.observe();
             self.own_code().borrow_mut().logs.files.push((inode, log));
         }
+    }
+
+    /// Notes how far its files have grown, and returns whether any has. They are given up if that is
+    /// more than [`super::Appetite::source_bytes`] allows, as names from only a part could be wrong.
+    pub fn observe_sources(&mut self, allowed: u64, notices: &mut Vec<String>) -> bool {
+        let code = self.code.borrow();
+        let mut jit = code.jit.borrow_mut();
+        let (grew, bytes) = (jit.observe(), jit.bytes());
+        if bytes == 0 {
+            return grew;
+        }
+        let (time, (before, known, ahead)) = (now(), self.search.growth);
+        let earned = ((time - before) as f64 / 8e9 * allowed as f64) as u64;
+        let ahead = ahead.saturating_sub(earned).saturating_add(bytes.saturating_sub(known));
+        self.search.growth = (time, bytes, ahead);
+        if ahead > allowed || bytes / 8 > allowed || jit.ranges() as u64 > allowed / 128 {
+            jit.drop_files();
+            self.search.without_files = true;
+            notices.push(format!("process {}: its perf map, jitdump or log is too large or grows too fast, and is no longer read", self.pid));
+        }
+        grew
     }
 
     /// Its dynamic code, which from now on is no longer the parent's that it was forked from.
@@ -170,6 +211,7 @@ impl Target {
         let discoveries = frames.heap.discoveries();
         if frames.heap.contradicts_layout() {
             jit.heap = None;
+            (self.search.without_files, self.search.settled) = (false, false);
             self.search.no_heap =
                 Some("its heap does not have the layout that its V8 publishes".into());
         }

@@ -1,71 +1,28 @@
 //! One sampled process, from a fork, an exec or an attach until its next exec or its exit.
 
 use std::cell::RefCell;
-use std::ffi::OsStr;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use foldhash::HashMap;
+use syscalls::Sysno;
+use v8tap_common::arch::HOST;
+use v8tap_common::frame::RawFrame;
+use v8tap_common::identity::Identity;
 use v8tap_common::walk::Step;
 
 use super::leaf;
+use super::loops::Loops;
+use super::mappings::Maps;
 use super::regions::Regions;
+use super::shared::Shared;
+use super::sleepers::Sleepers;
 use super::sources::Search;
-use crate::code_map::Backing;
-use crate::native::{ElfFile, FileCache, Libraries};
-use crate::process::{Mapping, Memory, Opener, Process, now};
-use crate::profile::Thread;
+use crate::native::Libraries;
+use crate::process::{Memory, Opener, Process};
+use crate::profile::{Event, Labels, Thread};
 use crate::resolver::{ProcessCode, RawStack};
-use crate::sampler::{RawSample, UnwindTables, finish_walk};
-use crate::v8::{Runtime, SourceKind};
-
-/// An address that no known mapping holds makes the maps be read again, at most this often.
-const REREAD_INTERVAL: u64 = 1_000_000_000;
-
-/// What all targets share.
-#[derive(Default)]
-pub(super) struct Shared {
-    pub files: FileCache,
-    /// Whether V8's heap is to be left unread.
-    no_heap: bool,
-    runtimes: HashMap<u32, Option<Rc<Runtime>>>,
-}
-
-impl Shared {
-    pub fn new(no_heap: bool) -> Self {
-        Self { no_heap, ..Self::default() }
-    }
-
-    fn runtime(&mut self, file: &Rc<ElfFile>) -> Option<Rc<Runtime>> {
-        self.runtimes
-            .entry(file.number)
-            .or_insert_with(|| Runtime::recognise(file).map(Rc::new))
-            .clone()
-    }
-
-    /// Reads the tables of the V8 that `program` is or, as a script or npm would, may start. A short
-    /// run would be over before they were read, and its heap gone.
-    pub fn warm_up_for(&mut self, program: &OsStr) -> Option<()> {
-        let root = Process::open(std::process::id()).ok()?.root().ok()?;
-        let runtime = [program, OsStr::new("node")].into_iter().find_map(|program| {
-            let mapping =
-                Mapping::of_file(&which::which(program).ok()?.canonicalize().ok()?).ok()?;
-            let file = self.files.open(&mapping, None, Some(&root))?;
-            self.runtime(&file)
-        })?;
-        runtime.warm_up();
-        Some(())
-    }
-
-    /// Lets go of what no target uses.
-    pub fn prune(&mut self) {
-        if self.files.is_crowded() {
-            self.runtimes.retain(|_, runtime| {
-                runtime.as_ref().is_some_and(|runtime| Rc::strong_count(runtime) > 1)
-            });
-            self.files.prune();
-        }
-    }
-}
+use crate::sampler::{RawSample, Sampler, UnwindTables, finish_walk};
+use crate::v8::Runtime;
 
 pub(super) struct Target {
     pub pid: u32,
@@ -77,7 +34,12 @@ pub(super) struct Target {
     pub code: Rc<RefCell<ProcessCode>>,
     pub regions: Regions,
     pub search: Search,
-    reread_at: u64,
+    pub maps: Maps,
+    /// Whether the kernel leaves its new mappings unreported.
+    pub polls_mappings: bool,
+    pub loops: Loops,
+    pub sleepers: Sleepers,
+    pub labels: Option<Arc<Labels>>,
 }
 
 impl Target {
@@ -93,8 +55,11 @@ impl Target {
             code: Rc::default(),
             regions: Regions::default(),
             search: Search::default(),
-            // The kernel reports all that a new process maps.
-            reread_at: born,
+            maps: Maps::default(),
+            polls_mappings: false,
+            loops: Loops::default(),
+            sleepers: Sleepers::default(),
+            labels: None,
         }
     }
 
@@ -116,45 +81,6 @@ impl Target {
         self.libraries = parent.libraries.clone();
     }
 
-    /// Reads all of its mappings from `/proc`.
-    pub fn read_mappings(&mut self, shared: &mut Shared) {
-        self.reread_at = now();
-        let mut mappings =
-            self.process().and_then(|process| process.mappings().ok()).unwrap_or_default();
-        // What anonymous memory holds depends on which V8 there is.
-        mappings.sort_by_key(|mapping| mapping.file.inode == 0);
-        for mapping in mappings {
-            self.map(&mapping, shared);
-        }
-    }
-
-    /// Returns whether `mapping` is news.
-    pub fn map(&mut self, mapping: &Mapping, shared: &mut Shared) -> bool {
-        if mapping.path.rsplit('/').next().is_some_and(SourceKind::is_jitdump_name) {
-            self.search.jitdump = Some(mapping.path.clone());
-            return true;
-        }
-        let file = shared.files.open(mapping, self.process(), self.opener.root.as_deref());
-        if self.runtime().is_none()
-            && let Some(runtime) = file.as_ref().and_then(|file| shared.runtime(file))
-        {
-            self.meet_runtime(runtime, shared.no_heap);
-        }
-        let backing = file.map(|file| Backing::new(file, mapping.range.start, mapping.offset));
-        let backing = backing.or_else(|| {
-            let runtime = self.runtime()?;
-            let offset = runtime.builtins_copied_to(self.memory.as_ref()?, &mapping.range)?;
-            Some(Backing::new(runtime.file.clone(), mapping.range.start, offset))
-        });
-        if self.libraries.covers(&mapping.range, backing.as_ref()) {
-            return false;
-        }
-        // Samples that wait for their names keep the mappings of their own time.
-        let replaced = Rc::make_mut(&mut self.libraries).map(mapping.range.clone(), backing);
-        self.regions.change(&mapping.range, replaced);
-        true
-    }
-
     /// Gives the kernel what it needs to walk its stacks, if that has changed.
     pub fn publish(&mut self, tables: Option<&mut UnwindTables>) {
         if let Some(tables) = tables {
@@ -163,20 +89,25 @@ impl Target {
         }
     }
 
+    /// One of its threads, under `name`.
+    pub fn thread(&self, tid: u32, name: String) -> Thread {
+        let process_start = self.process().map_or(0, |process| process.start);
+        Thread { pid: self.pid, process_start, tid, name, labels: self.labels.clone() }
+    }
+
     /// Completes the stack of one of its samples.
     pub fn complete(
         &mut self,
         mut sample: RawSample,
         shared: &mut Shared,
-        tables: Option<&mut UnwindTables>,
+        sampler: &mut Sampler,
     ) -> RawStack {
         self.regions.see_image(sample.header.image, self.born);
-        // Only a perf map needs the lengths of bytecode, and where there is a heap, it is not asked.
-        let for_lengths = self.memory.as_deref().filter(|_| self.heap_offsets().is_none());
-        let mut end = finish_walk(&mut sample, &self.libraries, for_lengths, tables);
-        // The kernel reports no mapping that `mremap` moves, nor any after it has dropped its events.
-        if end == Step::NoRule && sample.header.time > self.reread_at + REREAD_INTERVAL {
-            self.read_mappings(shared);
+        self.review_mappings(&sample.header, false, shared);
+        let mut end = self.walk(&mut sample, sampler);
+        if end == Step::NoRule && self.review_mappings(&sample.header, true, shared) {
+            sample.user.pop();
+            end = self.walk(&mut sample, sampler);
         }
         if let Some(last) = self.regions.first_misled(&sample, &self.libraries) {
             sample.user.truncate(last + 1);
@@ -184,24 +115,64 @@ impl Target {
         }
         leaf::restore_caller(&mut sample, &self.libraries, self.memory.as_deref());
 
+        let event = sampler.trigger_of(&sample).name;
         let RawSample { header, kernel, user, .. } = sample;
         let name = header.thread_name.split(|&byte| byte == 0).next().unwrap_or_default();
-        let process_start = self.process().map_or(0, |process| process.start);
-        let thread = Thread {
-            pid: self.pid,
-            process_start,
-            tid: header.tid,
-            name: String::from_utf8_lossy(name).into(),
-        };
         let stack = RawStack {
             time: header.time,
+            event,
+            may_be_idle: false,
             weight: header.period,
-            thread,
+            thread: self.thread(header.tid, String::from_utf8_lossy(name).into()),
             kernel,
             user,
             complete: end == Step::Root,
         };
         self.search.see(&stack);
         stack
+    }
+
+    /// The same for a sample of a thread that has no CPU.
+    pub fn complete_asleep(
+        &mut self,
+        sample: RawSample,
+        shared: &mut Shared,
+        sampler: &mut Sampler,
+    ) -> RawStack {
+        let call = Sysno::new(sample.header.registers[usize::from(HOST.system_call)] as usize);
+        let may_be_idle = call.is_some_and(|call| {
+            call.name().starts_with("epoll_")
+                || call == Sysno::futex && sample.header.tid != self.pid
+        });
+        RawStack { event: Event::OFF_CPU, may_be_idle, ..self.complete(sample, shared, sampler) }
+    }
+
+    /// The stack of a thread that is blocked. Its heap stands still, as it does for a sample.
+    pub fn blocked_stack(
+        &mut self,
+        tid: u32,
+        shared: &mut Shared,
+        sampler: &mut Sampler,
+    ) -> Option<RawStack> {
+        let (process, memory) = (self.opener.process.clone()?, self.memory.clone()?);
+        let mut stack =
+            self.complete_asleep(sampler.sample_blocked(&process, &memory, tid)?, shared, sampler);
+        let (Some(offsets), before) = (self.heap_offsets(), process.blocked(tid).ok()??) else {
+            return Some(stack);
+        };
+        for frame in &mut stack.user {
+            let identity =
+                |function| offsets.of_function(&mut &*memory, function, &Identity::default());
+            if let Some(identity) = frame.function().and_then(identity) {
+                (frame.identity, frame.flags) = (identity, frame.flags | RawFrame::HAS_IDENTITY);
+            }
+        }
+        (process.blocked(tid).ok()? == Some(before)).then_some(stack)
+    }
+
+    fn walk(&self, sample: &mut RawSample, sampler: &mut Sampler) -> Step {
+        // Only a perf map needs the lengths of bytecode, and where there is a heap, it is not asked.
+        let for_lengths = self.memory.as_deref().filter(|_| self.heap_offsets().is_none());
+        finish_walk(sample, &self.libraries, for_lengths, sampler.unwind_tables())
     }
 }

@@ -46,6 +46,8 @@ pub struct Image {
     pub(super) file: File,
     /// Its GNU build id; empty if it has none.
     pub build_id: Vec<u8>,
+    /// The addresses of its variables that start as zero.
+    pub zeroed: Range<u64>,
     /// Each loaded segment, and whether it is executable.
     segments: Vec<(Extent, bool)>,
     sections: Vec<(Vec<u8>, Extent)>,
@@ -55,11 +57,15 @@ impl Image {
     pub(super) fn parse(file: File) -> object::Result<Self> {
         let data = &ReadCache::new(&file);
         let header = FileHeader64::<LE>::parse(data)?;
-        let (mut segments, mut build_id) = (Vec::new(), Vec::new());
+        let (mut segments, mut build_id, mut zeroed) = (Vec::new(), Vec::new(), 0..0);
         for segment in header.program_headers(LE, data)? {
             if segment.p_type(LE) == elf::PT_LOAD {
                 let (offset, size) = segment.file_range(LE);
                 let extent = Extent { address: segment.p_vaddr(LE), offset, size };
+                let end = |size: u64| extent.address.saturating_add(size);
+                if segment.p_memsz(LE).saturating_sub(size) > zeroed.end - zeroed.start {
+                    zeroed = end(size)..end(segment.p_memsz(LE));
+                }
                 segments.push((extent, segment.p_flags(LE) & elf::PF_X != 0));
             }
         }
@@ -75,7 +81,7 @@ impl Image {
             }
             sections.push((name.to_vec(), Extent { address: section.sh_addr(LE), offset, size }));
         }
-        Ok(Self { file, build_id, segments, sections })
+        Ok(Self { file, build_id, zeroed, segments, sections })
     }
 
     /// Its executable segments.

@@ -20,7 +20,7 @@ pub struct FileId {
 }
 
 /// One executable mapping.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
     /// Where it is.
     pub range: Range<u64>,

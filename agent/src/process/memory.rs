@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use v8tap_common::identity::HeapReader;
 use zerocopy::{FromBytes, IntoBytes};
 
 /// One address space. After an exec or an exit, every read fails.
@@ -29,5 +30,11 @@ impl Memory {
     pub fn value<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
         let mut value = T::new_zeroed();
         (self.read_some(address, value.as_mut_bytes()) == size_of::<T>()).then_some(value)
+    }
+}
+
+impl HeapReader for &Memory {
+    fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
+        self.read_some(address, words.as_mut_bytes()) == size_of_val(words)
     }
 }

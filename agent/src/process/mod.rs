@@ -56,6 +56,15 @@ pub struct OpenFile {
     pub name: String,
 }
 
+/// Where a thread is blocked.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Blocked {
+    /// The number of its system call, if it is in one.
+    pub call: Option<usize>,
+    /// Its stack pointer.
+    pub sp: u64,
+}
+
 impl Process {
     /// Finds the process `pid`.
     pub fn open(pid: u32) -> io::Result<Self> {
@@ -168,6 +177,37 @@ impl Process {
     /// Its arguments, each followed by a NUL.
     pub fn command_line(&self) -> String {
         self.text("cmdline").unwrap_or_default()
+    }
+
+    /// The file that it runs.
+    pub fn program(&self) -> Option<String> {
+        let path = fs::read_link(self.path("exe")).ok()?;
+        Some(maps::without_deleted_mark(&path.to_string_lossy()).into())
+    }
+
+    /// Its real user id.
+    pub fn user(&self) -> Option<u32> {
+        Some(self.parse::<Status>("status").ok()?.ruid)
+    }
+
+    /// Its control group in each hierarchy, the unified one last.
+    pub fn cgroups(&self) -> Vec<String> {
+        let text = self.text("cgroup").unwrap_or_default();
+        text.lines().filter_map(|line| Some(line.splitn(3, ':').nth(2)?.into())).collect()
+    }
+
+    /// Where one of its threads is blocked; `None` if it could run. Fails if the thread has gone.
+    pub fn blocked(&self, thread: u32) -> io::Result<Option<Blocked>> {
+        // `running`, or the number, the arguments, the stack pointer and the program counter.
+        let text = self.text(&format!("task/{thread}/syscall"))?;
+        let sp = text
+            .split(' ')
+            .nth_back(1)
+            .and_then(|sp| u64::from_str_radix(sp.strip_prefix("0x")?, 16).ok());
+        Ok(sp.map(|sp| Blocked {
+            call: text.split(' ').next().and_then(|call| call.parse().ok()),
+            sp,
+        }))
     }
 
     /// The name of one of its threads.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
-use super::{Code, Deopt, Function, Id, Kind, Position, Profile, Sample, Tier};
+use super::{Code, Deopt, Event, Function, Id, Kind, Position, Profile, Sample, Tier};
 
 /// A function that is deoptimized in so many compiled versions for one reason is in a loop.
 const LOOP_VERSIONS: usize = 3;
@@ -55,7 +55,9 @@ impl Profile {
             }
         });
         let in_js = || {
-            self.samples.iter().filter_map(|sample| Some((sample, running[sample.stack.index()]?)))
+            let on_cpu =
+                self.samples.iter().filter(|sample| self.events[sample.event].0 == Event::CPU);
+            on_cpu.filter_map(|sample| Some((sample, running[sample.stack.index()]?)))
         };
         let mut deopts =
             if self.deopts.is_empty() { self.sampled_deopts(in_js()) } else { self.deopts.clone() };

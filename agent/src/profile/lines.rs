@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::{Function, Id, Kind, Profile, SourceText, Table};
+use super::{Function, Id, Kind, Profile, Sample, SourceText, Table};
 
 /// One line of one function, with its samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +22,8 @@ pub struct LineRow {
 }
 
 impl Profile {
-    /// The lines of JS that were sampled, by self samples.
-    pub fn lines(&self) -> Vec<LineRow> {
+    /// The lines of JS in `samples`, by self samples.
+    pub fn lines(&self, samples: &[Sample]) -> Vec<LineRow> {
         let mut lines = Table::default();
         let line_of: Vec<_> = (self.frames.iter())
             .map(|(_, frame)| {
@@ -45,8 +45,8 @@ impl Profile {
             })
             .collect();
         let mut stacks: HashMap<_, u64> = HashMap::default();
-        for sample in &self.samples {
-            *stacks.entry(sample.stack).or_default() += 1;
+        for sample in samples {
+            *stacks.entry(sample.stack).or_default() += self.count(sample);
         }
         let mut last_counted = vec![None; rows.len()];
         for (stack, samples) in stacks {

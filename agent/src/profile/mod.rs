@@ -5,20 +5,26 @@ mod counterparts;
 mod deopts;
 mod lines;
 mod model;
+mod paths;
 mod reshape;
+mod stalls;
 mod table;
 mod text;
+mod tracks;
 mod views;
 
-pub use call_tree::{CallTree, Focus, Label};
+pub use call_tree::{CallTree, Focus, Label, Node, Placement, Shape};
 pub use deopts::DeoptRow;
 pub use lines::LineRow;
 pub use model::{
-    Anchor, Blob, Code, Counters, Deopt, Event, Frame, Function, Generated, Kind, Library,
-    Position, Sample, SourceText, Stack, Thread, Tier, VmState,
+    Anchor, Code, Counters, Deopt, Event, Frame, Function, Generated, Kind, Labels, Library,
+    Listing, Place, Position, Sample, SourceText, Stack, Thread, Tier, VmState,
 };
+pub use paths::Paths;
+pub use stalls::{Breakdown, Run, Stall, Wait};
 pub use table::{Id, Table};
-pub use text::{JsonFunction, printable};
+pub use text::{JsonFrame, JsonFunction, printable};
+pub use tracks::Track;
 pub use views::{FlatRow, TreeRow};
 
 /// Samples, and everything that they refer to.
@@ -30,16 +36,16 @@ pub struct Profile {
     pub libraries: Table<Library>,
     /// Functions, each once across its tiers.
     pub functions: Table<Function>,
-    /// Machine code, each distinct run of bytes once.
-    pub blobs: Table<Blob>,
     /// The compiled versions of the functions.
     pub code: Table<Code>,
+    /// What the hot ones are made of.
+    pub listings: indexmap::IndexMap<Id<Code>, Listing>,
     /// Lines of source, each distinct one once.
     pub texts: Table<SourceText>,
     /// Places in that code.
     pub frames: Table<Frame>,
     /// Stacks. A stack's caller always has a lower id.
-    pub stacks: Table<Stack>,
+    pub stacks: Paths<Stack>,
     /// Threads.
     pub threads: Table<Thread>,
     /// What was sampled.
@@ -52,9 +58,11 @@ pub struct Profile {
     pub counters: Counters,
     /// The deopts that a log has listed.
     pub deopts: Vec<Deopt>,
+    /// The times when an event loop stood still.
+    pub stalls: Vec<Stall>,
     /// The whole text of scripts, by name, where that was asked of a log. No recording has these.
     pub scripts: foldhash::HashMap<String, String>,
-    /// The tier of each function that [`Self::split_tiers`] has made.
+    /// The tier of each function that [`Self::regroup`] has made.
     pub function_tiers: foldhash::HashMap<Id<Function>, Tier>,
 }
 
@@ -87,7 +95,30 @@ impl Profile {
     /// About how many bytes its tables take, with the caches that fill them.
     pub fn weight(&self) -> usize {
         let small = self.functions.len() + self.code.len() + self.frames.len() + self.texts.len();
-        self.stacks.len() * 32 + small * 192 + self.blobs.len() * 2048
+        self.stacks.len() * 24 + small * 192
+    }
+
+    /// How many samples `sample` counts as in a view.
+    pub fn count(&self, sample: &Sample) -> u64 {
+        let off_cpu = self.events[sample.event].0 == Event::OFF_CPU;
+        if off_cpu { (sample.weight / Event::OFF_CPU_UNIT).min(u32::MAX.into()) } else { 1 }
+    }
+
+    /// How many all of them count as.
+    pub fn total(&self) -> u64 {
+        self.samples.iter().map(|sample| self.count(sample)).sum()
+    }
+
+    /// The event of a view unless another is chosen: CPU time, or else the first that was sampled.
+    pub fn main_event(&self) -> Option<Id<Event>> {
+        let cpu = self.events.iter().find(|(_, event)| event.0 == Event::CPU);
+        cpu.or_else(|| self.events.iter().next()).map(|(id, _)| id)
+    }
+
+    /// The samples of a range of time.
+    pub fn samples_in(&self, times: &std::ops::Range<u64>) -> std::ops::Range<usize> {
+        let index = |time| self.samples.partition_point(|sample| sample.time < time);
+        index(times.start)..index(times.end.max(times.start))
     }
 
     /// Nanoseconds since the Unix epoch at the monotonic `time`.

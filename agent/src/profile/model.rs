@@ -1,9 +1,12 @@
 //! The rows of a profile's tables. Recordings store the serializable ones field by field, so
 //! changing one changes the file format (`docs/recording-format.md`).
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Id;
+use super::paths::Step;
 
 /// What sort of code a function is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -23,6 +26,13 @@ pub enum Kind {
     Kernel,
     /// Code that could not be named for certain.
     Unknown,
+}
+
+impl Kind {
+    /// Whether code of this sort is, or may be, what the program's authors wrote.
+    pub fn is_the_programs(self) -> bool {
+        matches!(self, Self::Js | Self::Wasm | Self::Regexp | Self::Unknown)
+    }
 }
 
 /// Which of V8's compilers made some code.
@@ -56,11 +66,11 @@ pub enum VmState {
     Compiler,
     /// Anything else.
     Other,
-    /// In the embedder's code. Only a log has this state and those after it.
+    /// In the embedder's code. Only a log has this state and the next.
     External,
     /// In `Atomics.wait`.
     AtomicsWait,
-    /// Waiting for work.
+    /// Waiting for work. A sample off the CPU can have this state too.
     Idle,
     /// Writing the log.
     Logging,
@@ -114,10 +124,6 @@ impl Function {
     }
 }
 
-/// Machine code.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Blob(pub Vec<u8>);
-
 /// One compiled version of a function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Code {
@@ -131,10 +137,6 @@ pub struct Code {
     pub address: u64,
     /// Its size in bytes.
     pub size: u32,
-    /// Its instructions, where a source gave them.
-    pub machine_code: Option<Id<Blob>>,
-    /// From each of these offsets up to the next, the source position of the instructions.
-    pub positions: Vec<(u32, Option<Position>)>,
 }
 
 impl Code {
@@ -146,11 +148,27 @@ impl Code {
             library: None,
             address: range.start,
             size: (range.end - range.start) as u32,
-            machine_code: None,
-            positions: Vec::new(),
         }
     }
 }
+
+/// What a compiled version is made of. It is kept only for code that is hot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    /// Its machine code; none if it is interpreted.
+    pub bytes: Vec<u8>,
+    /// In place of `bytes`, the offset and the text of each instruction as V8 has printed it.
+    pub printed: Vec<(u32, String)>,
+    /// From each of these offsets up to the next, the calls that the code stands for, the innermost first.
+    pub places: Vec<(u32, Vec<Place>)>,
+    /// The functions that start at the addresses which it refers to.
+    pub targets: Vec<(u64, Id<Function>)>,
+    /// Lines of its function and of those that are inlined, by their numbers.
+    pub source: Vec<(Id<Function>, u32, String)>,
+}
+
+/// A function, and where in it.
+pub type Place = (Id<Function>, Option<Position>);
 
 /// A time when V8 left optimized code, or threw it away.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -225,6 +243,35 @@ pub struct Stack {
     pub frame: Id<Frame>,
 }
 
+impl Step for Stack {
+    fn parent(&self) -> Option<Id<Self>> {
+        self.caller
+    }
+}
+
+/// What the daemon knows of a process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Labels {
+    /// What it is part of.
+    pub service: String,
+    /// Its systemd unit.
+    pub unit: Option<String>,
+    /// The id of its container.
+    pub container: Option<String>,
+    /// Its runtime and that one's version, such as `node 24.1.0`.
+    pub runtime: String,
+}
+
+impl Labels {
+    /// Those that it has, by name.
+    pub fn pairs(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let values =
+            [Some(&self.service), self.unit.as_ref(), self.container.as_ref(), Some(&self.runtime)];
+        let pairs = ["service", "unit", "container", "runtime"].into_iter().zip(values);
+        pairs.filter_map(|(name, value)| Some((name, value?.as_str())))
+    }
+}
+
 /// A thread, under one of its names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Thread {
@@ -236,6 +283,8 @@ pub struct Thread {
     pub tid: u32,
     /// Its name.
     pub name: String,
+    /// Those of its process.
+    pub labels: Option<Arc<Labels>>,
 }
 
 /// What triggers a sample.
@@ -245,6 +294,15 @@ pub struct Event(pub String);
 impl Event {
     /// The name of the event whose weight is CPU time.
     pub const CPU: &str = "cpu";
+    /// The name of the event whose weight is time without a CPU.
+    pub const OFF_CPU: &str = "off-cpu";
+    /// Each weight of that event is a multiple of this, and counts as so many samples.
+    pub const OFF_CPU_UNIT: u64 = 1_000_000;
+
+    /// Whether its weights are nanoseconds, rather than counts.
+    pub fn is_time(&self) -> bool {
+        self.0 == Self::CPU || self.0 == Self::OFF_CPU
+    }
 }
 
 /// One sample.
@@ -282,7 +340,7 @@ impl Anchor {
     }
 }
 
-/// Counts of what went missing.
+/// Counts of what went missing, and of what was watched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     /// Samples that the kernel had no room for.
@@ -291,6 +349,10 @@ pub struct Counters {
     pub damaged_records: u64,
     /// Moves of code that no source had listed.
     pub unknown_moves: u64,
+    /// The time for which event loops were watched, added up.
+    pub loop_ns: u64,
+    /// How much of that they were waiting for work.
+    pub loop_idle_ns: u64,
 }
 
 impl std::ops::AddAssign for Counters {
@@ -298,5 +360,7 @@ impl std::ops::AddAssign for Counters {
         self.lost = self.lost.saturating_add(other.lost);
         self.damaged_records = self.damaged_records.saturating_add(other.damaged_records);
         self.unknown_moves = self.unknown_moves.saturating_add(other.unknown_moves);
+        self.loop_ns = self.loop_ns.saturating_add(other.loop_ns);
+        self.loop_idle_ns = self.loop_idle_ns.saturating_add(other.loop_idle_ns);
     }
 }

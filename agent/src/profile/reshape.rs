@@ -1,6 +1,6 @@
 //! Changes what the stacks of a profile are made of.
 
-use super::{Frame, Function, Id, Profile, Stack, Table};
+use super::{Frame, Function, Id, Paths, Profile, Stack, Stall};
 
 impl Profile {
     /// Puts `replacement` of each frame in its place in every stack. The time of a frame that gets
@@ -11,12 +11,18 @@ impl Profile {
     ) {
         let frames: Vec<_> =
             (0..self.frames.len()).map(|id| replacement(self, Id::new(id))).collect();
-        let mut stacks = Table::default();
+        let mut stacks = Paths::default();
         let replaced = self.fold_stacks(None, |caller, stack| {
             let frame = frames[self.stacks[stack].frame.index()];
             frame.map(|frame| stacks.intern(Stack { caller, frame })).or(caller)
         });
         self.stacks = stacks;
+        for Stall { waits, runs, .. } in &mut self.stalls {
+            let stacks = waits.iter_mut().map(|wait| &mut wait.stack);
+            for stack in stacks.chain(runs.iter_mut().map(|run| &mut run.stack)) {
+                *stack = stack.and_then(|stack| replaced[stack.index()]);
+            }
+        }
         self.samples.retain_mut(|sample| {
             replaced[sample.stack.index()].map(|stack| sample.stack = stack).is_some()
         });
@@ -31,17 +37,13 @@ impl Profile {
         });
     }
 
-    /// Takes inlined frames out, so that their time goes to the function whose code ran.
-    pub fn skip_inlined(&mut self) {
-        self.replace_frames(|profile, frame| (!profile.frames[frame].inlined).then_some(frame));
-    }
-
-    /// Makes each tier of a function a function of its own.
-    pub fn split_tiers(&mut self) {
+    /// Takes inlined frames out, unless they are to be kept, so that their time goes to the function
+    /// whose code ran. `by_tier` makes each tier of a function a function of its own.
+    pub fn regroup(&mut self, keep_inlined: bool, by_tier: bool) {
         let mut split = foldhash::HashMap::default();
         self.replace_frames(|profile, id| {
-            let frame = profile.frames[id];
-            let Some(tier) = profile.tier_of(&frame) else { return Some(id) };
+            let frame = Some(profile.frames[id]).filter(|frame| keep_inlined || !frame.inlined)?;
+            let Some(tier) = profile.tier_of(&frame).filter(|_| by_tier) else { return Some(id) };
             let function = *split.entry((frame.function, tier)).or_insert_with(|| {
                 let whole = profile.functions[frame.function].clone();
                 let identity = whole.identity ^ (tier as u64 + 1).rotate_right(8);

@@ -3,25 +3,36 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::ops::Index;
 
 use indexmap::IndexSet;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// The number of a `T` in its [`Table`].
-#[derive(Serialize, Deserialize)]
-#[serde(transparent, bound = "")]
-pub struct Id<T>(u32, #[serde(skip)] PhantomData<fn() -> T>);
+/// The number of a `T` in its table. It is kept as one more, so that an `Option` of it is no larger.
+pub struct Id<T>(NonZeroU32, PhantomData<fn() -> T>);
 
 impl<T> Id<T> {
     /// The id of the value at `index`.
     pub fn new(index: usize) -> Self {
-        Self(index as u32, PhantomData)
+        Self(NonZeroU32::MIN.saturating_add(index as u32), PhantomData)
     }
 
     /// Its place in the table, from 0.
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.0.get() as usize - 1
+    }
+}
+
+impl<T> Serialize for Id<T> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_u32(self.index() as u32)
+    }
+}
+
+impl<'a, T> Deserialize<'a> for Id<T> {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+        u32::deserialize(from).map(|index| Self::new(index as usize))
     }
 }
 
@@ -50,7 +61,7 @@ impl<T> Hash for Id<T> {
 
 impl<T> fmt::Debug for Id<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "#{}", self.0)
+        write!(formatter, "#{}", self.index())
     }
 }
 
@@ -87,12 +98,12 @@ impl<T: Hash + Eq> Table<T> {
     }
 
     /// Every value, with its id.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Id<T>, &T)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Id<T>, &T)> + Clone {
         self.iter_from(0)
     }
 
     /// The values after the first `count`.
-    pub fn iter_from(&self, count: usize) -> impl DoubleEndedIterator<Item = (Id<T>, &T)> {
+    pub fn iter_from(&self, count: usize) -> impl DoubleEndedIterator<Item = (Id<T>, &T)> + Clone {
         self.0[count..]
             .iter()
             .enumerate()

@@ -22,8 +22,13 @@ pub(crate) fn add_sample<'a>(
         caller = Some(profile.stacks.intern(Stack { caller, frame }));
     }
     let time = profile.samples.last().map_or(1000, |last| last.time + 7);
-    let thread =
-        profile.threads.intern(Thread { pid: 1, process_start: 2, tid: 3, name: "main".into() });
+    let thread = profile.threads.intern(Thread {
+        pid: 1,
+        process_start: 2,
+        tid: 3,
+        name: "main".into(),
+        labels: None,
+    });
     let event = profile.events.intern(Event(Event::CPU.into()));
     profile.samples.push(Sample {
         time,

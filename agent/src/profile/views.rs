@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::call_tree::Node;
-use super::{CallTree, Function, Id, Kind, Label, Profile};
+use super::{CallTree, Function, Id, Kind, Label, Node, Profile};
 
 /// One function, with its samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +22,8 @@ pub struct FlatRow {
 pub struct TreeRow {
     /// 0 for a root.
     pub depth: usize,
+    /// Its node or, from the leaves up, one of those that it joins.
+    pub node: Id<Node>,
     /// What it stands for.
     pub label: Label,
     /// Samples whose path ends here.
@@ -34,13 +35,22 @@ pub struct TreeRow {
 impl CallTree {
     /// The tree from the roots down, without nodes of fewer than `least` samples.
     pub fn top_down(&self, least: u64) -> Vec<TreeRow> {
-        let totals = self.totals();
+        self.below(None, &self.totals(), least)
+    }
+
+    /// The same for what is under `root`, by the tree's `totals`.
+    pub fn below(&self, root: Option<Id<Node>>, totals: &[u64], least: u64) -> Vec<TreeRow> {
         // Each node's children lie together, the heaviest last, as a stack wants them.
         let family = |parent: Option<Id<Node>>| parent.map_or(0, |parent| parent.index() + 1);
-        let mut order: Vec<_> = (self.nodes.iter())
-            .map(|(id, node)| (family(node.parent), totals[id.index()], Reverse(id.index())))
-            .filter(|&(_, total, _)| total >= least.max(1))
-            .collect();
+        let mut reached = vec![false; self.nodes.len() + 1];
+        reached[family(root)] = true;
+        let mut order = Vec::new();
+        for (id, node) in self.nodes.iter_from(family(root)) {
+            if totals[id.index()] >= least.max(1) && reached[family(node.parent)] {
+                reached[family(Some(id))] = true;
+                order.push((family(node.parent), totals[id.index()], Reverse(id.index())));
+            }
+        }
         order.sort_unstable();
         let children = |parent| {
             let first = order.partition_point(|child| child.0 < family(parent));
@@ -51,10 +61,10 @@ impl CallTree {
         };
 
         let mut rows = Vec::with_capacity(order.len());
-        let mut pending: Vec<_> = children(None).map(|node| (node, 0)).collect();
+        let mut pending: Vec<_> = children(root).map(|node| (node, 0)).collect();
         while let Some((node, depth)) = pending.pop() {
             let (self_samples, total) = (self.self_samples[node.index()], totals[node.index()]);
-            rows.push(TreeRow { depth, label: self.nodes[node].label, self_samples, total });
+            rows.push(TreeRow { depth, node, label: self.nodes[node].label, self_samples, total });
             pending.extend(children(Some(node)).map(|child| (child, depth + 1)));
         }
         rows
@@ -83,12 +93,13 @@ impl CallTree {
         let mut rows = Vec::new();
         let mut pending = split(self.leaves().collect(), 0);
         while let Some((total, label, depth, paths)) = pending.pop() {
+            let node = paths[0].0;
             let callers: Paths = paths
                 .into_iter()
                 .filter_map(|(node, samples)| Some((self.nodes[node].parent?, samples)))
                 .collect();
             let self_samples = total - callers.iter().map(|path| path.1).sum::<u64>();
-            rows.push(TreeRow { depth, label, self_samples, total });
+            rows.push(TreeRow { depth, node, label, self_samples, total });
             pending.extend(split(callers, depth + 1));
         }
         rows
@@ -96,24 +107,44 @@ impl CallTree {
 
     /// One row for each function, by self samples. A recursive function counts once in a sample.
     pub fn flat(&self) -> Vec<FlatRow> {
-        let mut rows: HashMap<Id<Function>, (FlatRow, usize)> = HashMap::default();
-        let mut path: Vec<Label> = Vec::new();
-        for node in self.top_down(0) {
-            for left in path.drain(node.depth..) {
-                if let Label::Function(function) = left {
-                    rows.entry(function).and_modify(|(_, on_path)| *on_path -= 1);
-                }
+        let (totals, (order, sizes)) = (self.totals(), self.preorder());
+        // For each function: its row, and where in `order` its latest outermost call ends.
+        let mut rows: Vec<(u64, u64, u32)> = Vec::new();
+        for (position, &node) in (0..).zip(&order) {
+            let node = Id::<Node>::new(node as usize);
+            let Label::Function(function) = self.nodes[node].label else { continue };
+            rows.resize(rows.len().max(function.index() + 1), (0, 0, 0));
+            let (own, total, covered) = &mut rows[function.index()];
+            *own += self.self_samples[node.index()];
+            if position >= *covered {
+                (*total, *covered) =
+                    (*total + totals[node.index()], position + sizes[node.index()]);
             }
-            path.push(node.label);
-            let Label::Function(function) = node.label else { continue };
-            let (row, on_path) = rows
-                .entry(function)
-                .or_insert((FlatRow { function, self_samples: 0, total: 0 }, 0));
-            row.self_samples += node.self_samples;
-            row.total += if *on_path == 0 { node.total } else { 0 };
-            *on_path += 1;
         }
-        by_weight(rows.into_values().map(|(row, _)| row))
+        let sampled = rows.into_iter().enumerate().filter(|(_, row)| row.1 > 0);
+        by_weight(sampled.map(|(index, (self_samples, total, _))| FlatRow {
+            function: Id::new(index),
+            self_samples,
+            total,
+        }))
+    }
+
+    /// The indices of the nodes in some preorder, and for each node how many its subtree has.
+    fn preorder(&self) -> (Vec<u32>, Vec<u32>) {
+        let mut sizes = vec![1_u32; self.nodes.len()];
+        for (id, node) in self.nodes.iter().rev() {
+            if let Some(parent) = node.parent {
+                sizes[parent.index()] += sizes[id.index()];
+            }
+        }
+        let (mut order, mut free, mut free_for_roots) =
+            (vec![0; sizes.len()], vec![0; sizes.len()], 0);
+        for (id, node) in self.nodes.iter() {
+            let next = node.parent.map_or(&mut free_for_roots, |parent| &mut free[parent.index()]);
+            let position = std::mem::replace(next, *next + sizes[id.index()]);
+            (order[position as usize], free[id.index()]) = (id.index() as u32, position + 1);
+        }
+        (order, sizes)
     }
 }
 
@@ -140,8 +171,9 @@ impl Profile {
             if let Running::Under(function) = running[sample.stack.index()] {
                 let row =
                     rows.entry(function).or_insert(FlatRow { function, self_samples: 0, total: 0 });
-                row.self_samples += u64::from(self.leaf_function(sample.stack) == function);
-                row.total += 1;
+                let count = self.count(sample);
+                row.self_samples += u64::from(self.leaf_function(sample.stack) == function) * count;
+                row.total += count;
             }
         }
         let mut rows = by_weight(rows.into_values());

@@ -1,9 +1,10 @@
 //! The `.v8tap` file format, which `docs/recording-format.md` describes: one writer, one reader.
 
+pub mod history;
 mod reader;
 mod writer;
 
-pub use reader::{Recording, is_recording, read};
+pub use reader::{Reader, Recording, is_recording, read};
 use serde::{Deserialize, Serialize};
 pub use writer::Writer;
 use zerocopy::little_endian::{I64, U32};
@@ -11,8 +12,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::profile::{Event, Frame, Id, Stack, Thread, VmState};
 
-const MAGIC: &[u8; 8] = b"V8TAPREC";
-const VERSION: u32 = 1;
+/// What a file begins with: eight bytes that tell its kind, and its version. Chunks follow.
+pub const HEADER: &[u8; 12] = b"V8TAPREC\x01\0\0\0";
+const MAGIC_BYTES: usize = 8;
 /// Marks a chunk that starts a segment, after which every table is empty.
 const SEGMENT_MARK: [u8; 4] = *b"SEGM";
 /// Marks a chunk that adds to the tables of the chunks before it.
@@ -27,8 +29,7 @@ struct ChunkHeader {
     checksum: U32,
     packed_bytes: U32,
     unpacked_bytes: U32,
-    /// The wall-clock times of its first and last samples, so that a range of time can be found
-    /// without unpacking anything.
+    /// The wall-clock times of its first and last samples.
     first_time: I64,
     last_time: I64,
 }
@@ -49,7 +50,7 @@ mod tag {
     pub const ANCHORS: u32 = 2;
     pub const LIBRARIES: u32 = 3;
     pub const FUNCTIONS: u32 = 4;
-    pub const BLOBS: u32 = 5;
+    pub const LISTINGS: u32 = 5;
     pub const CODE: u32 = 6;
     pub const FRAMES: u32 = 7;
     pub const STACKS: u32 = 8;
@@ -59,6 +60,7 @@ mod tag {
     pub const COUNTERS: u32 = 12;
     pub const TEXTS: u32 = 13;
     pub const DEOPTS: u32 = 14;
+    pub const STALLS: u32 = 15;
 }
 
 /// Stacks, one field after the other, which compresses better.

@@ -1,18 +1,23 @@
-//! Reads a recording into one profile, merging its segments.
+//! Reads recordings into one profile, merging their segments.
 
 use std::hash::Hash;
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use zerocopy::FromBytes;
 
 use super::{
-    ChunkHeader, MAGIC, MAX_CHUNK_BYTES, SEGMENT_MARK, SampleColumns, StackColumns, VERSION, tag,
+    ChunkHeader, HEADER, MAGIC_BYTES, MAX_CHUNK_BYTES, SEGMENT_MARK, SampleColumns, StackColumns,
+    tag,
 };
 use crate::profile::{
-    Anchor, Blob, Code, Deopt, Event, Frame, Function, Id, Library, Profile, Sample, SourceText,
-    Stack, Table, Thread,
+    Anchor, Code, Deopt, Event, Frame, Function, Id, Library, Listing, Profile, Sample, SourceText,
+    Stack, Stall, Table, Thread,
 };
+
+/// More samples or stacks than this would take over 3 GB.
+const MAX_ROWS: usize = 100_000_000;
 
 /// What a recording holds.
 #[derive(Debug)]
@@ -25,35 +30,14 @@ pub struct Recording {
 
 /// Whether a file that begins with `bytes` is a recording.
 pub fn is_recording(bytes: &[u8]) -> bool {
-    bytes.starts_with(MAGIC)
+    bytes.starts_with(&HEADER[..MAGIC_BYTES])
 }
 
-/// Reads a recording. After damage it goes on at the next segment.
+/// Reads a whole recording.
 pub fn read(bytes: &[u8]) -> Result<Recording> {
-    let (version, mut rest) = bytes
-        .strip_prefix(MAGIC)
-        .and_then(<[u8]>::split_first_chunk)
-        .context("it ends inside its header")?;
-    let version = u32::from_le_bytes(*version);
-    ensure!(
-        version == VERSION,
-        "it has format version {version}, and this v8tap reads {VERSION}: upgrade v8tap"
-    );
-
-    let (mut reader, mut unread_bytes) = (Reader::default(), 0);
-    let mut unpacker = zstd::bulk::Decompressor::new()?;
-    while !rest.is_empty() {
-        let length = reader.chunk(rest, &mut unpacker).unwrap_or_else(|| {
-            let skipped =
-                memchr::memmem::find(&rest[1..], &SEGMENT_MARK).map_or(rest.len(), |at| at + 1);
-            unread_bytes += skipped;
-            skipped
-        });
-        rest = &rest[length..];
-    }
-    let mut profile = reader.profile;
-    profile.samples.sort_by_key(|sample| sample.time);
-    Ok(Recording { profile, unread_bytes })
+    let mut reader = Reader::default();
+    let unread_bytes = reader.add_file(bytes)?;
+    Ok(Recording { profile: reader.finish(), unread_bytes })
 }
 
 /// For each id in the current segment, the id in the merged profile.
@@ -65,7 +49,7 @@ impl<T> Default for Renumbering<T> {
     }
 }
 
-impl<T: Hash + Eq> Renumbering<T> {
+impl<T> Renumbering<T> {
     fn get(&self, id: Id<T>) -> Option<Id<T>> {
         self.0.get(id.index()).copied()
     }
@@ -82,7 +66,7 @@ impl<T: Hash + Eq> Renumbering<T> {
         renumber: impl Fn(&mut T) -> Option<()>,
     ) -> Option<()>
     where
-        T: DeserializeOwned,
+        T: DeserializeOwned + Hash + Eq,
     {
         decode::<Vec<T>>(body)?.into_iter().try_for_each(|mut row| {
             renumber(&mut row)?;
@@ -96,7 +80,6 @@ impl<T: Hash + Eq> Renumbering<T> {
 struct Segment {
     libraries: Renumbering<Library>,
     functions: Renumbering<Function>,
-    blobs: Renumbering<Blob>,
     code: Renumbering<Code>,
     texts: Renumbering<SourceText>,
     frames: Renumbering<Frame>,
@@ -105,15 +88,67 @@ struct Segment {
     events: Renumbering<Event>,
 }
 
-#[derive(Default)]
-struct Reader {
-    profile: Profile,
+/// Merges chunks into one profile.
+pub struct Reader {
+    /// What has been read. [`Self::settle`] makes it ready for views.
+    pub profile: Profile,
     segment: Segment,
+    unpacker: zstd::bulk::Decompressor<'static>,
+    /// The wall-clock times to keep.
+    times: Range<i64>,
+    /// Whether times become wall-clock ones, as files from two boots share no other clock.
+    by_wall_clock: bool,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self::new(i64::MIN..i64::MAX, false)
+    }
 }
 
 impl Reader {
-    /// Reads the chunk at the start of `bytes`, and returns its length.
-    fn chunk(&mut self, bytes: &[u8], unpacker: &mut zstd::bulk::Decompressor) -> Option<usize> {
+    /// A reader that keeps what happened in a range of wall-clock `times`, in one file or in `several`.
+    pub fn new(times: Range<i64>, several: bool) -> Self {
+        Self {
+            profile: Profile::default(),
+            segment: Segment::default(),
+            unpacker: zstd::bulk::Decompressor::default(),
+            times,
+            by_wall_clock: several,
+        }
+    }
+
+    /// Reads a file, and returns how many bytes were skipped: after damage, those up to the next segment.
+    pub fn add_file(&mut self, bytes: &[u8]) -> Result<usize> {
+        let (header, mut rest) = bytes.split_first_chunk().context("it ends inside its header")?;
+        let version = |header: &[u8; 12]| u32::from_le_bytes(header.as_chunks().0[2]);
+        ensure!(is_recording(header), "it is not a recording");
+        ensure!(
+            header == HEADER,
+            "it has format version {}, and this v8tap reads {}: upgrade v8tap",
+            version(header),
+            version(HEADER)
+        );
+        let mut unread_bytes = 0;
+        self.segment = Segment::default();
+        while !rest.is_empty() {
+            let length = self.add_chunk(rest).unwrap_or_else(|| {
+                let skipped =
+                    memchr::memmem::find(&rest[1..], &SEGMENT_MARK).map_or(rest.len(), |at| at + 1);
+                unread_bytes += skipped;
+                skipped
+            });
+            rest = &rest[length..];
+            ensure!(
+                self.profile.samples.len().max(self.profile.stacks.len()) <= MAX_ROWS,
+                "there are over 100 million samples or stacks: choose fewer with --since and --until"
+            );
+        }
+        Ok(unread_bytes)
+    }
+
+    /// Reads the chunk at the start of `bytes`, if it is whole, and returns its length.
+    pub fn add_chunk(&mut self, bytes: &[u8]) -> Option<usize> {
         let (header, rest) = ChunkHeader::read_from_prefix(bytes).ok()?;
         let packed = rest.get(..header.packed_bytes.get() as usize)?;
         let unpacked_bytes = header.unpacked_bytes.get() as usize;
@@ -123,32 +158,54 @@ impl Reader {
         if header.mark == SEGMENT_MARK {
             self.segment = Segment::default();
         }
-        let records = unpacker.decompress(packed, unpacked_bytes).ok()?;
+        let times = (header.first_time.get(), header.last_time.get());
+        let in_range = times == (0, 0) || times.0 < self.times.end && times.1 >= self.times.start;
+        let records = self.unpacker.decompress(packed, unpacked_bytes).ok()?;
         let mut rest = &records[..];
         while !rest.is_empty() {
             let (tag, body);
             ((tag, body), rest) = postcard::take_from_bytes(rest).ok()?;
-            self.record(tag, body)?;
+            if in_range || !matches!(tag, tag::SAMPLES | tag::COUNTERS) {
+                self.record(tag, body)?;
+            }
         }
         Some(size_of::<ChunkHeader>() + packed.len())
+    }
+
+    /// Puts the samples in time order, and gives the stalls theirs.
+    pub fn settle(&mut self) {
+        self.profile.samples.sort_by_key(|sample| sample.time);
+        self.profile.explain_stalls();
+    }
+
+    /// The profile, settled.
+    pub fn finish(mut self) -> Profile {
+        self.settle();
+        if self.by_wall_clock {
+            self.profile.anchors.clear();
+        }
+        self.profile
     }
 
     fn record(&mut self, tag: u32, body: &[u8]) -> Option<()> {
         let (profile, ids) = (&mut self.profile, &mut self.segment);
         match tag {
-            tag::ARCHITECTURE => profile.architecture = decode(body)?,
+            tag::ARCHITECTURE => {
+                profile.architecture = decode(body)?;
+                if self.by_wall_clock {
+                    profile.anchors.clear();
+                }
+            }
             tag::ANCHORS => profile.anchors.extend(decode::<Vec<Anchor>>(body)?),
             tag::COUNTERS => profile.counters += decode(body)?,
             tag::LIBRARIES => ids.libraries.read(body, &mut profile.libraries, |_| Some(()))?,
             tag::FUNCTIONS => ids.functions.read(body, &mut profile.functions, |_| Some(()))?,
-            tag::BLOBS => ids.blobs.read(body, &mut profile.blobs, |_| Some(()))?,
             tag::TEXTS => ids.texts.read(body, &mut profile.texts, |_| Some(()))?,
             tag::THREADS => ids.threads.read(body, &mut profile.threads, |_| Some(()))?,
             tag::EVENTS => ids.events.read(body, &mut profile.events, |_| Some(()))?,
             tag::CODE => ids.code.read(body, &mut profile.code, |code| {
                 code.function = ids.functions.get(code.function)?;
-                ids.libraries.update(&mut code.library)?;
-                ids.blobs.update(&mut code.machine_code)
+                ids.libraries.update(&mut code.library)
             })?,
             tag::FRAMES => ids.frames.read(body, &mut profile.frames, |frame| {
                 frame.function = ids.functions.get(frame.function)?;
@@ -156,14 +213,60 @@ impl Reader {
                 frame.generated.iter_mut().try_for_each(|at| ids.texts.update(&mut at.file))?;
                 ids.code.update(&mut frame.code)
             })?,
+            tag::LISTINGS => self.listing(body)?,
             tag::DEOPTS => {
                 for deopt in decode::<Vec<Deopt>>(body)? {
-                    profile.deopts.push(Deopt { code: ids.code.get(deopt.code)?, ..deopt });
+                    let (time, code) =
+                        (self.on_clock(deopt.time), self.segment.code.get(deopt.code)?);
+                    self.profile.deopts.push(Deopt { time, code, ..deopt });
                 }
+            }
+            tag::STALLS => {
+                decode::<Vec<Stall>>(body)?.into_iter().try_for_each(|stall| self.stall(stall))?;
             }
             tag::STACKS => self.stacks(&decode(body)?)?,
             tag::SAMPLES => self.samples(&decode(body)?)?,
             _ => {}
+        }
+        Some(())
+    }
+
+    /// A time of the current segment, on the clock of the profile.
+    fn on_clock(&self, time: u64) -> u64 {
+        if self.by_wall_clock { self.profile.wall_time(time).cast_unsigned() } else { time }
+    }
+
+    fn listing(&mut self, body: &[u8]) -> Option<()> {
+        let code = self.segment.code.get(decode(body)?)?;
+        if !self.profile.listings.contains_key(&code) {
+            let (_, mut listing): (Id<Code>, Listing) = decode(body)?;
+            let places =
+                listing.places.iter_mut().flat_map(|(_, calls)| calls).map(|call| &mut call.0);
+            let targets = listing.targets.iter_mut().map(|target| &mut target.1);
+            for function in
+                places.chain(targets).chain(listing.source.iter_mut().map(|line| &mut line.0))
+            {
+                *function = self.segment.functions.get(*function)?;
+            }
+            self.profile.listings.insert(code, listing);
+        }
+        Some(())
+    }
+
+    fn stall(&mut self, mut stall: Stall) -> Option<()> {
+        stall.thread = self.segment.threads.get(stall.thread)?;
+        stall.waits.iter_mut().try_for_each(|wait| self.segment.stacks.update(&mut wait.stack))?;
+        let early =
+            self.times.start.saturating_sub(self.profile.wall_time(stall.time)).max(0) as u64;
+        let late = self.profile.wall_time(stall.end).saturating_sub(self.times.end).max(0) as u64;
+        if early.saturating_add(late) <= stall.duration() {
+            self.profile.add_stall(Stall {
+                time: self.on_clock(stall.time.saturating_add(early)),
+                end: self.on_clock(stall.end - late),
+                began_earlier: stall.began_earlier || early > 0,
+                ended: stall.ended && late == 0,
+                ..stall
+            });
         }
         Some(())
     }
@@ -182,8 +285,11 @@ impl Reader {
         for (row, &step) in columns.time_steps.iter().enumerate() {
             time = time.wrapping_add_signed(step);
             let &(state, complete) = columns.states.get(row)?;
+            if !self.times.contains(&self.profile.wall_time(time)) {
+                continue;
+            }
             self.profile.samples.push(Sample {
-                time,
+                time: self.on_clock(time),
                 weight: *columns.weights.get(row)?,
                 thread: self.segment.threads.get(*columns.threads.get(row)?)?,
                 event: self.segment.events.get(*columns.events.get(row)?)?,

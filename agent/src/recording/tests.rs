@@ -3,7 +3,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::profile::tests::{add_sample, any_stacks};
 use crate::profile::{
-    Anchor, Blob, Code, Counters, Deopt, Generated, Library, Position, Profile, SourceText, Tier,
+    Anchor, Code, Counters, Deopt, Generated, Labels, Library, Listing, Position, Profile,
+    SourceText, Stall, Tier, Wait,
 };
 
 type Stacks = Vec<(Vec<&'static str>, bool)>;
@@ -11,9 +12,8 @@ type Stacks = Vec<(Vec<&'static str>, bool)>;
 /// Writes three samples to a chunk and three chunks to a segment. Returns the file, and its length
 /// after each chunk.
 fn write(stacks: &Stacks) -> (Vec<u8>, Vec<usize>) {
-    let bytes = std::cell::RefCell::new(Vec::new());
-    let (mut writer, mut profile, mut lengths) =
-        (Writer::new(Shared(&bytes)).unwrap(), Profile::default(), Vec::new());
+    let (mut bytes, mut lengths) = (HEADER.to_vec(), Vec::new());
+    let (mut writer, mut profile) = (Writer::new().unwrap(), Profile::default());
     for (index, batch) in stacks.chunks(3).enumerate() {
         if index % 3 == 0 {
             profile = Profile::default();
@@ -23,21 +23,10 @@ fn write(stacks: &Stacks) -> (Vec<u8>, Vec<usize>) {
             add_sample(&mut profile, stack.iter().copied(), *complete);
         }
         profile.samples.iter_mut().for_each(|sample| sample.time += index as u64 * 100);
-        writer.append(&mut profile).unwrap();
-        lengths.push(bytes.borrow().len());
+        bytes.extend(writer.append(&mut profile).unwrap());
+        lengths.push(bytes.len());
     }
-    (bytes.take(), lengths)
-}
-
-struct Shared<'a>(&'a std::cell::RefCell<Vec<u8>>);
-
-impl std::io::Write for Shared<'_> {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.borrow_mut().write(bytes)
-    }
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
+    (bytes, lengths)
 }
 
 fn stacks_of(profile: &Profile) -> Vec<(Vec<&str>, bool)> {
@@ -59,7 +48,7 @@ fn file_of(records: &[u8]) -> Vec<u8> {
         ..zerocopy::FromZeros::new_zeroed()
     };
     header.checksum = header.checksum_with(&packed).into();
-    [&MAGIC[..], &VERSION.to_le_bytes(), header.as_bytes(), &packed].concat()
+    [&HEADER[..], header.as_bytes(), &packed].concat()
 }
 
 fn records_of(file: &[u8]) -> Vec<u8> {
@@ -80,8 +69,36 @@ fn full_profile() -> Profile {
         ),
         address: 0x7f00_0000_1000,
         size: 3,
-        machine_code: Some(profile.blobs.intern(Blob(vec![0x55, 0x5d, 0xc3]))),
-        positions: vec![(0, None), (1, position)],
+    });
+    let listing = Listing {
+        bytes: vec![0x55, 0x5d, 0xc3],
+        printed: vec![(0, "push rbp".into())],
+        places: vec![(0, Vec::new()), (1, vec![(Id::new(1), position)])],
+        targets: vec![(0x1234, Id::new(0))],
+        source: vec![(Id::new(1), 9, "  return 1;".into())],
+    };
+    profile.listings.insert(code, listing);
+    let (place, kind, reason) =
+        (position.map(|at| ("/a.js".into(), at)), "eager".into(), "wrong map".into());
+    profile.deopts.push(Deopt { time: 1001, pid: 1, code, place, kind, reason });
+    let labels = Labels {
+        service: "api".into(),
+        unit: Some("api.service".into()),
+        container: Some("0123456789ab".into()),
+        runtime: "node 24.0.0".into(),
+    };
+    let thread =
+        Thread { pid: 7, process_start: 8, tid: 9, name: "w".into(), labels: Some(labels.into()) };
+    let waits = vec![Wait { stack: Some(Id::new(1)), call: Some("read".into()), nanoseconds: 50 }];
+    let thread = profile.threads.intern(thread);
+    profile.stalls.push(Stall {
+        time: 950,
+        end: 1050,
+        thread,
+        began_earlier: true,
+        ended: true,
+        waits,
+        runs: Vec::new(),
     });
     profile.frames.intern(Frame {
         function: Id::new(1),
@@ -96,14 +113,13 @@ fn full_profile() -> Profile {
         text: Some(profile.texts.intern(SourceText("return 1;".into()))),
     });
     profile.anchors.push(Anchor { monotonic: 900, wall: 1_798_900_000_000_000_000 });
-    profile.counters = Counters { lost: 1, damaged_records: 2, unknown_moves: 3 };
+    profile.counters =
+        Counters { lost: 1, damaged_records: 2, unknown_moves: 3, loop_ns: 5, loop_idle_ns: 4 };
     profile
 }
 
 fn full_file() -> Vec<u8> {
-    let mut bytes = Vec::new();
-    Writer::new(&mut bytes).unwrap().append(&mut full_profile()).unwrap();
-    bytes
+    Writer::whole(&full_profile()).unwrap()
 }
 
 #[test]
@@ -112,16 +128,20 @@ fn every_field_comes_back() {
 }
 
 #[test]
-fn deopts_come_back() {
-    let with_deopt = || {
-        let place = Some(("/a.js".into(), Position { line: 3, column: 4 }));
-        let (kind, reason) = ("eager".into(), "wrong map".into());
-        let deopt = Deopt { time: 1001, pid: 1, code: Id::new(0), place, kind, reason };
-        Profile { deopts: vec![deopt], ..full_profile() }
+fn files_from_two_boots_and_across_a_clock_jump_meet_on_the_wall_clock() {
+    let file = |anchors: &[(u64, i64)], name| {
+        let mut profile = Profile::default();
+        (0..2).for_each(|_| add_sample(&mut profile, [name], true));
+        profile.anchors.extend(anchors.iter().map(|&(monotonic, wall)| Anchor { monotonic, wall }));
+        Writer::whole(&profile).unwrap()
     };
-    let mut bytes = Vec::new();
-    Writer::new(&mut bytes).unwrap().append(&mut with_deopt()).unwrap();
-    assert_eq!(read(&bytes).unwrap().profile, with_deopt());
+    let mut reader = Reader::new(5001..i64::MAX, true);
+    reader.add_file(&file(&[(1000, 5000), (1005, 6000)], "before")).unwrap();
+    reader.add_file(&file(&[(0, 9000)], "after")).unwrap();
+    let profile = reader.finish();
+    let times: Vec<_> =
+        profile.samples.iter().map(|sample| profile.wall_time(sample.time)).collect();
+    assert_eq!(times, [6002, 10_000, 10_007]);
 }
 
 #[test]

@@ -1,14 +1,12 @@
 //! Appends a growing profile to a recording.
 
 use std::hash::Hash;
-use std::io::{self, Write};
+use std::io;
 
 use serde::Serialize;
 use zerocopy::IntoBytes;
 
-use super::{
-    CHUNK_MARK, ChunkHeader, MAGIC, SEGMENT_MARK, SampleColumns, StackColumns, VERSION, tag,
-};
+use super::{CHUNK_MARK, ChunkHeader, HEADER, SEGMENT_MARK, SampleColumns, StackColumns, tag};
 use crate::profile::{Counters, Profile, Sample, Table};
 
 /// A chunk is closed after the record that takes it past this.
@@ -16,9 +14,9 @@ const CHUNK_BYTES: usize = 4 << 20;
 const ROWS_IN_A_RECORD: usize = 4096;
 const COMPRESSION_LEVEL: i32 = 3;
 
-/// Writes one recording. Each call to [`Writer::append`] leaves a file that opens.
-pub struct Writer<W> {
-    output: W,
+/// Makes the chunks of one recording. After those of each [`Writer::append`], it opens.
+pub struct Writer {
+    output: Vec<u8>,
     compressor: zstd::bulk::Compressor<'static>,
     /// For each tag, how many rows of its table the segment holds.
     written: [usize; 14],
@@ -26,12 +24,24 @@ pub struct Writer<W> {
     records: Vec<u8>,
 }
 
-impl<W: Write> Writer<W> {
-    /// Writes the file's header.
-    pub fn new(mut output: W) -> io::Result<Self> {
-        output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+impl Writer {
+    /// A writer whose first chunk starts a segment.
+    pub fn new() -> io::Result<Self> {
         let compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
-        Ok(Self { output, compressor, written: [0; _], starts_segment: true, records: Vec::new() })
+        Ok(Self {
+            output: Vec::new(),
+            compressor,
+            written: [0; _],
+            starts_segment: true,
+            records: Vec::new(),
+        })
+    }
+
+    /// The whole file that holds `profile`.
+    pub fn whole(profile: &Profile) -> io::Result<Vec<u8>> {
+        let mut writer = Self { output: HEADER.into(), ..Self::new()? };
+        writer.write(profile)?;
+        Ok(writer.output)
     }
 
     /// The next profile to be appended has tables of its own.
@@ -39,8 +49,16 @@ impl<W: Write> Writer<W> {
         (self.written, self.starts_segment) = ([0; _], true);
     }
 
-    /// Writes what is new in the tables of `profile`, and takes its samples, deopts and counters out.
-    pub fn append(&mut self, profile: &mut Profile) -> io::Result<()> {
+    /// The chunks that hold what is new in the tables of `profile`, and all else, which is taken out.
+    pub fn append(&mut self, profile: &mut Profile) -> io::Result<Vec<u8>> {
+        self.write(profile)?;
+        profile.samples.clear();
+        (profile.listings, profile.deopts, profile.stalls, profile.counters) = Default::default();
+        self.records.shrink_to(0);
+        Ok(std::mem::take(&mut self.output))
+    }
+
+    fn write(&mut self, profile: &Profile) -> io::Result<()> {
         if self.starts_segment {
             self.record(tag::ARCHITECTURE, &profile.architecture)?;
         }
@@ -50,25 +68,24 @@ impl<W: Write> Writer<W> {
         }
         self.table(tag::LIBRARIES, &profile.libraries, ROWS_IN_A_RECORD)?;
         self.table(tag::FUNCTIONS, &profile.functions, ROWS_IN_A_RECORD)?;
-        self.table(tag::BLOBS, &profile.blobs, 1)?;
-        self.table(tag::CODE, &profile.code, 16)?;
+        self.table(tag::CODE, &profile.code, ROWS_IN_A_RECORD)?;
+        profile.listings.iter().try_for_each(|listing| self.record(tag::LISTINGS, &listing))?;
         self.table(tag::TEXTS, &profile.texts, ROWS_IN_A_RECORD / 4)?;
         self.table(tag::FRAMES, &profile.frames, ROWS_IN_A_RECORD)?;
         self.stacks(profile)?;
         self.table(tag::THREADS, &profile.threads, ROWS_IN_A_RECORD)?;
         self.table(tag::EVENTS, &profile.events, ROWS_IN_A_RECORD)?;
-        let deopts = std::mem::take(&mut profile.deopts);
-        deopts.chunks(ROWS_IN_A_RECORD / 4).try_for_each(|rows| self.record(tag::DEOPTS, &rows))?;
-        let counters = std::mem::take(&mut profile.counters);
-        if counters != Counters::default() {
-            self.record(tag::COUNTERS, &counters)?;
+        let batch = ROWS_IN_A_RECORD / 4;
+        profile.deopts.chunks(batch).try_for_each(|rows| self.record(tag::DEOPTS, &rows))?;
+        profile.stalls.chunks(batch).try_for_each(|rows| self.record(tag::STALLS, &rows))?;
+        if profile.counters != Counters::default() {
+            self.record(tag::COUNTERS, &profile.counters)?;
         }
         for samples in profile.samples.chunks(ROWS_IN_A_RECORD * 16) {
             self.encode(tag::SAMPLES, &sample_columns(samples))?;
             let times = samples.iter().map(|sample| profile.wall_time(sample.time));
             self.close_chunk(times.clone().min().zip(times.max()))?;
         }
-        profile.samples.clear();
         self.close_chunk(None)
     }
 
@@ -132,7 +149,9 @@ impl<W: Write> Writer<W> {
         };
         header.checksum = header.checksum_with(&packed).into();
         self.records.clear();
-        self.output.write_all(&[header.as_bytes(), &packed].concat())
+        self.output.extend(header.as_bytes());
+        self.output.extend(packed);
+        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::profile::{Deopt, DeoptRow, JsonFunction, Label, Profile, printable};
 const ROWS_SHOWN: usize = 40;
 
 #[derive(Serialize)]
-pub(super) struct Deopts<'a> {
+pub(crate) struct Deopts<'a> {
     samples: u64,
     deopts: Vec<Row<'a>>,
 }

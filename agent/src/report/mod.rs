@@ -1,14 +1,15 @@
 //! Writes the views of a profile, as text or as JSON.
 
-mod deopts;
+pub(crate) mod deopts;
 mod rows;
 mod sections;
+pub(crate) mod stalls;
 mod summary;
 mod summary_text;
 
 use std::io::{self, Write};
 
-use crate::profile::{CallTree, Focus, Profile};
+use crate::profile::{CallTree, Event, Focus, Profile, printable};
 
 /// A way of looking at a profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -28,6 +29,8 @@ pub enum View {
     Lines,
     /// Deopts, by the CPU time that they cost
     Deopts,
+    /// The times when an event loop stood still, and their causes
+    Stalls,
     /// The sections of `node --prof-process`
     Prof,
 }
@@ -63,7 +66,7 @@ impl Report {
             (true, View::TopDown | View::BottomUp) => 0.01,
             (true, _) => 0.0,
         });
-        let least = (profile.samples.len() as f64 * percent / 100.0).ceil() as u64;
+        let least = (profile.total() as f64 * percent / 100.0).ceil() as u64;
         let rows = match self.view {
             View::Summary => {
                 let summary = summary::Summary::new(profile, focus);
@@ -76,6 +79,10 @@ impl Report {
             View::Deopts => {
                 let deopts = deopts::Deopts::new(profile);
                 return if self.json { write_json(&deopts, out) } else { deopts.write_text(out) };
+            }
+            View::Stalls => {
+                let stalls = stalls::Stalls::new(profile);
+                return if self.json { write_json(&stalls, out) } else { stalls.write_text(out) };
             }
             View::Prof => {
                 let sections = sections::Sections::new(profile, focus, least);
@@ -96,8 +103,9 @@ impl Report {
             }
         };
         let table = rows::Table {
-            samples: profile.samples.len() as u64,
+            samples: profile.total(),
             lost: profile.counters.lost,
+            event: event_of(profile),
             rows,
         };
         if self.json { write_json(&table, out) } else { table.write_text(self.view, percent, out) }
@@ -107,6 +115,21 @@ impl Report {
 pub(crate) fn write_json(value: &impl serde::Serialize, out: &mut impl Write) -> io::Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     writeln!(out)
+}
+
+/// The event of the samples, unless that is CPU time.
+fn event_of(profile: &Profile) -> Option<&str> {
+    Some(profile.events[profile.samples.first()?.event].0.as_str())
+        .filter(|&event| event != Event::CPU)
+}
+
+/// What the number of samples is followed by.
+fn samples_of(event: Option<&str>) -> String {
+    match event {
+        None => "samples".into(),
+        Some(Event::OFF_CPU) => "samples, each a millisecond off the CPU".into(),
+        Some(event) => format!("samples of {}", printable(event)),
+    }
 }
 
 /// `part` of `whole`, six characters wide.

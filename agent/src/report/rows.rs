@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{View, percent};
+use super::{View, percent, samples_of};
 use crate::profile::{FlatRow, JsonFunction, Label, Profile, TreeRow, printable};
 
 /// Deeper rows are numbered rather than indented further, which keeps a deep tree's text linear.
@@ -31,6 +31,8 @@ pub(super) struct Row<'a> {
 pub(super) struct Table<'a> {
     pub samples: u64,
     pub lost: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<&'a str>,
     pub rows: Vec<Row<'a>>,
 }
 
@@ -71,7 +73,7 @@ pub(super) fn flat(
 }
 
 pub(super) fn lines(profile: &Profile, least: u64) -> Vec<Row<'_>> {
-    let rows = profile.lines().into_iter().filter(|row| row.self_samples >= least);
+    let rows = profile.lines(&profile.samples).into_iter().filter(|row| row.self_samples >= least);
     rows.map(|row| Row {
         line: row.line,
         text: row.text.map(|text| profile.texts[text].0.as_str()),
@@ -96,7 +98,7 @@ pub(super) fn write_flat(rows: &[Row], samples: u64, out: &mut impl Write) -> io
 
 impl Table<'_> {
     pub fn write_text(&self, view: View, min_percent: f64, out: &mut impl Write) -> io::Result<()> {
-        write!(out, "{} samples, {} lost.", self.samples, self.lost)?;
+        write!(out, "{} {}, {} lost.", self.samples, samples_of(self.event), self.lost)?;
         if min_percent > 0.0 {
             write!(out, " Rows under {min_percent}% are left out (--min-percent).")?;
         }

@@ -67,7 +67,7 @@ impl<'a> Sections<'a> {
             rows::flat(profile, rows.into_iter().filter(|row| row.self_samples >= least), 0)
         };
         Self {
-            samples: profile.samples.len() as u64,
+            samples: profile.total(),
             summary,
             shared_libraries: libraries
                 .into_iter()
@@ -76,10 +76,7 @@ impl<'a> Sections<'a> {
             javascript: own(javascript),
             cpp: own(cpp),
             cpp_entry_points: rows::flat(profile, profile.c_entries(), least),
-            bottom_up: rows::tree(
-                profile,
-                tree.bottom_up(least.max(profile.samples.len() as u64 / 100)),
-            ),
+            bottom_up: rows::tree(profile, tree.bottom_up(least.max(profile.total() / 100))),
         }
     }
 
@@ -102,8 +99,10 @@ impl<'a> Sections<'a> {
         line(out, "Shared libraries", shared_libraries)?;
         line(out, "Unaccounted", unaccounted)?;
         writeln!(out, "\nC++ entry points")?;
-        Table { samples, lost: 0, rows: self.cpp_entry_points }.write_rows(View::CEntries, out)?;
+        Table { samples, lost: 0, event: None, rows: self.cpp_entry_points }
+            .write_rows(View::CEntries, out)?;
         writeln!(out, "\nBottom up, from 1%")?;
-        Table { samples, lost: 0, rows: self.bottom_up }.write_rows(View::BottomUp, out)
+        Table { samples, lost: 0, event: None, rows: self.bottom_up }
+            .write_rows(View::BottomUp, out)
     }
 }

@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use serde::Serialize;
 
 use super::rows::{self, Row};
-use crate::profile::{CallTree, Counters, Event, Focus, Kind, Profile, Sample, Tier, VmState};
+use super::{event_of, stalls};
+use crate::profile::{
+    CallTree, Counters, Event, Focus, Kind, Profile, Sample, Thread, Tier, Track, VmState,
+};
 
 const HOTTEST: usize = 15;
 
@@ -29,6 +31,8 @@ pub(super) struct ThreadRow<'a> {
     pub tid: u32,
     pub name: &'a str,
     pub samples: u64,
+    #[serde(skip)]
+    pub thread: &'a Thread,
 }
 
 #[derive(Default, Serialize)]
@@ -49,6 +53,15 @@ pub(super) struct Summary<'a> {
     /// The samples of `Activity::Js`, by the tier of the innermost function.
     pub tiers: BTreeMap<Tier, u64>,
     pub threads: Vec<ThreadRow<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub services: BTreeMap<&'a str, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<&'a str>,
+    /// All that were sampled.
+    pub events: Vec<&'a str>,
+    pub stalls: usize,
+    #[serde(skip)]
+    pub worst_stall: Option<String>,
     pub hottest: Vec<Row<'a>>,
     /// By samples in a JS function or in the builtins and native code that it calls.
     pub hottest_js: Vec<Row<'a>>,
@@ -77,33 +90,48 @@ impl<'a> Summary<'a> {
                     .or(below.tier.filter(|_| !matches!(kind, Kind::Regexp | Kind::Unknown))),
             }
         });
-        let mut summary = Self { counters: profile.counters, ..Self::default() };
-        let mut threads = HashMap::default();
+        let mut summary = Self {
+            counters: profile.counters,
+            event: event_of(profile),
+            events: profile.events.iter().map(|(_, event)| event.0.as_str()).collect(),
+            stalls: profile.stalls.len(),
+            ..Self::default()
+        };
         for sample in &profile.samples {
             let (contents, activity) = (contents[sample.stack.index()], activity(profile, sample));
-            summary.samples += 1;
-            summary.cut += u64::from(!sample.complete);
-            summary.unnamed += u64::from(contents.unnamed_frames > 0);
-            summary.frames += u64::from(contents.frames);
-            summary.js_frames += u64::from(contents.js_frames);
-            summary.unnamed_frames += u64::from(contents.unnamed_frames);
+            let count = profile.count(sample);
+            summary.samples += count;
+            summary.cut += count * u64::from(!sample.complete);
+            summary.unnamed += count * u64::from(contents.unnamed_frames > 0);
+            summary.frames += count * u64::from(contents.frames);
+            summary.js_frames += count * u64::from(contents.js_frames);
+            summary.unnamed_frames += count * u64::from(contents.unnamed_frames);
             if profile.events[sample.event].0 == Event::CPU {
                 summary.cpu_ns = summary.cpu_ns.saturating_add(sample.weight);
             }
-            *summary.time.entry(activity).or_default() += 1;
+            *summary.time.entry(activity).or_default() += count;
             if let Some(tier) = contents.tier.filter(|_| activity == Activity::Js) {
-                *summary.tiers.entry(tier).or_default() += 1;
+                *summary.tiers.entry(tier).or_default() += count;
             }
-            // A thread goes by the name that it had last.
-            let thread = &profile.threads[sample.thread];
-            let new = ThreadRow { pid: thread.pid, tid: thread.tid, name: "", samples: 0 };
-            let row = threads.entry((thread.pid, thread.process_start, thread.tid)).or_insert(new);
-            (row.name, row.samples) = (&thread.name, row.samples + 1);
         }
         summary.duration_ns =
             profile.samples.last().map_or(0, |last| last.time - profile.samples[0].time);
-        summary.threads = threads.into_values().collect();
+        for Track { thread, samples } in Track::all(profile) {
+            let samples = samples.iter().map(|sample| profile.count(sample)).sum();
+            summary.threads.push(ThreadRow {
+                pid: thread.pid,
+                tid: thread.tid,
+                name: &thread.name,
+                samples,
+                thread,
+            });
+            if let Some(labels) = &thread.labels {
+                *summary.services.entry(&labels.service).or_default() += samples;
+            }
+        }
         summary.threads.sort_by_key(|thread| (Reverse(thread.samples), thread.pid, thread.tid));
+        let worst = (0..profile.stalls.len()).max_by_key(|&index| profile.stalls[index].duration());
+        summary.worst_stall = worst.map(|index| stalls::Row::new(profile, index).headline());
 
         let tree = CallTree::of_callees(profile, focus);
         let hottest = |tree: &CallTree| {
@@ -114,12 +142,8 @@ impl<'a> Summary<'a> {
             )
         };
         summary.hottest = hottest(&tree);
-        summary.hottest_js = hottest(&tree.keeping(|function| {
-            matches!(
-                profile.functions[function].kind,
-                Kind::Js | Kind::Wasm | Kind::Regexp | Kind::Unknown
-            )
-        }));
+        summary.hottest_js =
+            hottest(&tree.keeping(|function| profile.functions[function].kind.is_the_programs()));
         summary
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::summary::{Activity, Summary};
-use super::{percent, rows};
+use super::{percent, rows, samples_of};
 use crate::profile::printable;
 
 const THREADS_SHOWN: usize = 8;
@@ -13,12 +13,11 @@ pub(super) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     let Summary { samples, cut, unnamed, counters, .. } = *summary;
     let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
     let share = |part| percent(part, samples).trim_start().to_owned();
-    writeln!(
-        out,
-        "{samples} samples: {:.2} s of CPU time in {:.2} s",
-        seconds(summary.cpu_ns),
-        seconds(summary.duration_ns)
-    )?;
+    let (cpu, duration) = (seconds(summary.cpu_ns), seconds(summary.duration_ns));
+    match summary.event {
+        None => writeln!(out, "{samples} samples: {cpu:.2} s of CPU time in {duration:.2} s")?,
+        event => writeln!(out, "{samples} {}, in {duration:.2} s", samples_of(event))?,
+    }
     writeln!(
         out,
         "{} lost, {cut} cut ({}), {unnamed} with an unnamed frame ({})",
@@ -32,6 +31,17 @@ pub(super) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
             out,
             "Skipped in the code lists: {damaged} damaged records, {moves} moves of unknown code"
         )?;
+    }
+    if summary.events.len() > 1 {
+        writeln!(out, "Events: {} (--event)", printable(&summary.events.join(", ")))?;
+    }
+    if counters.loop_ns > 0 {
+        let busy =
+            percent(counters.loop_ns.saturating_sub(counters.loop_idle_ns), counters.loop_ns);
+        writeln!(out, "Event loop: {} busy, {} stalls", busy.trim_start(), summary.stalls)?;
+    }
+    if let Some(worst) = &summary.worst_stall {
+        writeln!(out, "Worst stall (--view stalls): {worst}")?;
     }
     if samples == 0 {
         return writeln!(out, "\nOnly a thread that is running is sampled, and none was.");
@@ -49,13 +59,11 @@ pub(super) fn write(summary: &Summary, out: &mut impl Write) -> io::Result<()> {
         samples,
         out,
     )?;
+    let services =
+        summary.services.iter().map(|(service, count)| (printable(service).into(), *count));
+    write_shares("Services", services, samples, out)?;
     let (shown, others) = summary.threads.split_at(summary.threads.len().min(THREADS_SHOWN));
-    let shown = shown.iter().map(|thread| {
-        (
-            format!("{} (pid {}, tid {})", printable(thread.name), thread.pid, thread.tid),
-            thread.samples,
-        )
-    });
+    let shown = shown.iter().map(|row| (row.thread.title(), row.samples));
     write_shares("Threads", shown, samples, out)?;
     if !others.is_empty() {
         writeln!(

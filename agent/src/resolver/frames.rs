@@ -108,10 +108,12 @@ impl Namer<'_> {
                     || frame.has(RawFrame::INTERRUPTED)
             };
             let (address, time) = (frame.lookup_address(), self.lookup.time);
-            let frames = (self.ask_logs(|logs, namer| logs.code(namer, address, time)))
-                .or_else(|| Some([self.lookup.code(self.profile, address)?].into()));
-            if let Some(frames) = frames.filter(|frames| frames.iter().all(plausible)) {
-                self.found.extend_from_slice(&frames);
+            match self.ask_logs(|logs, namer| logs.code(namer, address, time)) {
+                Some(frames) => self.found.extend_from_slice(&frames),
+                None => self.found.extend(self.lookup.code(self.profile, address)),
+            }
+            if !self.found.iter().all(plausible) {
+                self.found.clear();
             }
         }
         if wasm && self.found.is_empty() {

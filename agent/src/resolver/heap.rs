@@ -1,12 +1,12 @@
 //! Turns places in V8's heap into frames.
 
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use foldhash::HashMap;
 
 use super::{Named, Options, Scripts};
-use crate::profile::{Code, Frame, Profile};
-use crate::v8::{Heap, Located, Owner};
+use crate::profile::{Code, Frame, Id, Profile};
+use crate::v8::{Compiled, Heap, Located, Owner};
 
 /// The frames that have been named from one process's heap.
 pub struct HeapFrames {
@@ -14,16 +14,18 @@ pub struct HeapFrames {
     pub heap: Heap,
     /// By compiled version and offset: the frames, the innermost first.
     frames: HashMap<(u64, i32), Rc<[Named]>>,
+    /// What each version in the profile was made from.
+    pub(super) versions: HashMap<Id<Code>, Weak<Compiled>>,
 }
 
 impl HeapFrames {
     /// Names frames from `heap`.
     pub fn new(heap: Heap) -> Self {
-        Self { heap, frames: HashMap::default() }
+        Self { heap, frames: HashMap::default(), versions: HashMap::default() }
     }
 
     pub(super) fn forget_frames(&mut self) {
-        self.frames.clear();
+        (self.frames, self.versions) = Default::default();
     }
 
     /// The frames that `located` stands for, the innermost first.
@@ -51,6 +53,7 @@ impl HeapFrames {
             offset: (*offset).max(0) as u32,
             ..Frame::of(function)
         };
+        self.versions.extend(outer.code.map(|code| (code, Rc::downgrade(compiled))));
         let frames = scripts.frames(profile, options, &calls, outer);
         // An inlined function that could not be read now may be next time.
         if calls.iter().all(|(function, _)| function.is_some()) {

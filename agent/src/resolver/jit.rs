@@ -1,13 +1,14 @@
 //! Keeps a code map for each of a process's sources, and names frames from them.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use v8tap_common::frame::Bytecode;
 
 use super::{FollowedLogs, HeapFrames, Named, Scripts};
 use crate::code_map::{CodeMap, Found};
-use crate::profile::{Blob, Code, Counters, Frame, Id, Profile, Tier};
+use crate::profile::{Code, Counters, Frame, Id, Listing, Position, Profile, Tier};
 use crate::v8::{CodeEvent, CodeSource, Record, Runtime, SourceKind};
 
 /// The sources of one process, the most trusted first.
@@ -28,8 +29,11 @@ struct Followed {
     source: Box<dyn CodeSource>,
     map: CodeMap<Record>,
     /// The code that has been sampled in this segment, by start and record.
-    described: HashMap<(u64, Record), Option<Id<Code>>>,
+    described: HashMap<(u64, Record), Option<Described>>,
 }
+
+/// A compiled version, with its positions.
+type Described = (Id<Code>, Rc<[(u32, Option<Position>)]>);
 
 impl JitCode {
     /// Follows one more source.
@@ -53,6 +57,27 @@ impl JitCode {
     pub fn observe(&mut self) -> bool {
         let logs = self.logs.observe();
         self.sources.iter_mut().fold(logs, |grew, followed| followed.source.observe() | grew)
+    }
+
+    /// How many bytes its files had when they were last observed.
+    pub fn bytes(&self) -> u64 {
+        let logs = self.logs.files.iter().map(|(_, file)| file.bytes());
+        self.sources
+            .iter()
+            .map(|followed| followed.source.bytes())
+            .chain(logs)
+            .fold(0, u64::saturating_add)
+    }
+
+    /// How many ranges of code it remembers from them.
+    pub fn ranges(&self) -> usize {
+        self.sources.iter().map(|followed| followed.map.size()).sum::<usize>()
+            + self.logs.log.size()
+    }
+
+    /// Stops following its files, and forgets what they listed.
+    pub fn drop_files(&mut self) {
+        (self.sources, self.logs) = Default::default();
     }
 
     /// The time before which every source has been observed. The heap will not wait for the others.
@@ -100,17 +125,16 @@ impl Followed {
         profile: &mut Profile,
         range: &Range<u64>,
         record: Record,
-    ) -> Option<Id<Code>> {
-        *self.described.entry((range.start, record)).or_insert_with(|| {
-            let description = self.source.describe(record)?;
-            let function = profile.functions.intern(description.function);
-            Some(profile.code.intern(Code {
-                machine_code:
-                    description.machine_code.map(|bytes| profile.blobs.intern(Blob(bytes))),
-                positions: description.positions,
-                ..Code::at(range.clone(), function, description.tier)
-            }))
-        })
+    ) -> Option<Described> {
+        self.described
+            .entry((range.start, record))
+            .or_insert_with(|| {
+                let description = self.source.describe(record)?;
+                let function = profile.functions.intern(description.function);
+                let code = profile.code.intern(Code::at(range.clone(), function, description.tier));
+                Some((code, description.positions.into()))
+            })
+            .clone()
     }
 }
 
@@ -127,7 +151,20 @@ impl Lookup<'_> {
         self.jit.sources.iter_mut().find_map(|followed| {
             let Found { range, code: &record } = followed.map.find(address, self.time)?;
             let code = followed.describe(profile, &range, record)?;
-            Some(frame_in(profile, code, address - range.start))
+            Some(frame_in(profile, &code, address - range.start))
+        })
+    }
+
+    /// The machine code and the positions that a jitdump has of `code`.
+    pub fn listing(&mut self, code: &Code) -> Option<Listing> {
+        self.jit.sources.iter_mut().find_map(|followed| {
+            let found = followed.map.find(code.address, self.time)?;
+            let record = (found.range == (code.address..code.address + u64::from(code.size)))
+                .then_some(*found.code)?;
+            let description = followed.source.describe(record)?;
+            let place = |(offset, at): (u32, Option<Position>)| (offset, vec![(code.function, at)]);
+            let places = description.positions.into_iter().map(place).collect();
+            Some(Listing { bytes: description.machine_code?, places, ..Listing::default() })
         })
     }
 
@@ -148,16 +185,17 @@ impl Lookup<'_> {
                 (range, *code)
             };
             let code = followed.describe(profile, &range, record)?;
-            (profile.code[code].tier == Some(Tier::Ignition))
-                .then(|| frame_in(profile, code, running.saturating_sub(range.start)))
+            (profile.code[code.0].tier == Some(Tier::Ignition))
+                .then(|| frame_in(profile, &code, running.saturating_sub(range.start)))
         })
     }
 }
 
-fn frame_in(profile: &mut Profile, id: Id<Code>, offset: u64) -> Named {
-    let (code, offset) = (&profile.code[id], offset as u32);
-    let before = &code.positions[..code.positions.partition_point(|&(start, _)| start <= offset)];
+fn frame_in(profile: &mut Profile, (code, positions): &Described, offset: u64) -> Named {
+    let offset = offset as u32;
+    let before = &positions[..positions.partition_point(|&(start, _)| start <= offset)];
     let position = before.last().and_then(|&(_, position)| position);
-    let frame = Frame { code: Some(id), offset, position, ..Frame::of(code.function) };
+    let frame =
+        Frame { code: Some(*code), offset, position, ..Frame::of(profile.code[*code].function) };
     Named::new(profile, frame)
 }

@@ -4,6 +4,7 @@ mod followed_logs;
 mod frames;
 mod heap;
 mod jit;
+mod listings;
 mod log;
 mod native;
 mod scripts;
@@ -22,7 +23,9 @@ use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::TRUSTED_NANOSECONDS;
 
 use crate::native::{KernelSymbols, Libraries};
-use crate::profile::{Event, Frame, Function, Id, Kind, Profile, Sample, Stack, Thread, VmState};
+use crate::profile::{
+    Event, Frame, Function, Id, Kind, Profile, Sample, Stack, Stall, Thread, VmState, Wait,
+};
 use crate::v8::{Role, Runtime};
 
 /// The last stacks of more threads than this are forgotten.
@@ -37,14 +40,20 @@ pub struct Options {
     pub source_maps: bool,
     /// Whether the whole text of sampled scripts does.
     pub whole_scripts: bool,
+    /// After how many samples of its own a piece of code gets a listing.
+    pub hot_samples: u32,
 }
 
 /// A sample whose stack is walked, but not named.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RawStack {
     /// When it was taken.
     pub time: u64,
-    /// The CPU time that it stands for.
+    /// What took it.
+    pub event: &'static str,
+    /// Whether its thread was blocked in a call with which threads wait for work.
+    pub may_be_idle: bool,
+    /// How much of the event it stands for.
     pub weight: u64,
     /// Its thread.
     pub thread: Thread,
@@ -54,6 +63,21 @@ pub struct RawStack {
     pub user: Vec<RawFrame>,
     /// Whether the walk reached the thread's first frame.
     pub complete: bool,
+}
+
+/// A piece of a [`Stall`], whose stacks are not named.
+#[derive(Debug)]
+pub struct RawStall {
+    /// Its start and its end.
+    pub times: std::ops::Range<u64>,
+    /// Its thread.
+    pub thread: Thread,
+    /// Whether it was under way before.
+    pub began_earlier: bool,
+    /// Whether it is the last.
+    pub ended: bool,
+    /// Its waits, each with the stack that it lacks.
+    pub waits: Vec<(Wait, Option<RawStack>)>,
 }
 
 /// What is known of the dynamic code of one process, between two execs.
@@ -84,6 +108,8 @@ struct Built {
     stack: Option<Id<Stack>>,
     state: VmState,
     interpreting: bool,
+    has_js: bool,
+    has_unknown: bool,
 }
 
 /// A frame with its name.
@@ -110,9 +136,14 @@ impl Named {
 pub struct Resolver {
     /// The segment. Its samples may be taken out at any time.
     pub profile: Profile,
-    options: Options,
+    /// How many samples have had a frame without a name.
+    pub unnamed: u64,
+    /// What goes into it.
+    pub options: Options,
     segment: u64,
     native: native::Names,
+    /// For each piece of code, how many samples it has had as the leaf.
+    heat: Vec<u32>,
 }
 
 impl Resolver {
@@ -121,6 +152,8 @@ impl Resolver {
         Self {
             profile: Profile::default(),
             options,
+            unnamed: 0,
+            heat: Vec::new(),
             segment: 0,
             native: native::Names::new(kernel),
         }
@@ -130,6 +163,7 @@ impl Resolver {
     pub fn start_segment(&mut self) {
         self.profile = Profile::default();
         self.segment += 1;
+        self.heat.clear();
         self.native.forget_frames();
     }
 
@@ -145,8 +179,11 @@ impl Resolver {
             let frame = Named::unknown(profile).frame;
             profile.stacks.intern(Stack { caller: None, frame })
         });
-        let (thread, event) =
-            (profile.threads.intern(raw.thread), profile.events.intern(Event(Event::CPU.into())));
+        let known = profile.events.iter().find(|(_, event)| event.0 == raw.event).map(|(id, _)| id);
+        let event = known.unwrap_or_else(|| profile.events.intern(Event(raw.event.into())));
+        let thread = profile.threads.intern(raw.thread);
+        let is_idle = raw.may_be_idle && !built.has_js && built.state == VmState::Other;
+        self.unnamed += u64::from(built.has_unknown);
         let RawStack { time, weight, complete, .. } = raw;
         profile.samples.push(Sample {
             time,
@@ -154,9 +191,22 @@ impl Resolver {
             thread,
             event,
             stack,
-            state: built.state,
+            state: if is_idle { VmState::Idle } else { built.state },
             complete,
         });
+    }
+
+    /// Adds a piece of a stall, as [`Self::add_sample`] does a sample.
+    pub fn add_stall(&mut self, raw: RawStall, code: &mut ProcessCode, libraries: &Rc<Libraries>) {
+        let RawStall { times, thread, began_earlier, ended, waits } = raw;
+        let name = |(wait, raw): (Wait, Option<RawStack>)| Wait {
+            stack: raw.and_then(|raw| self.user_stack(&raw, code, libraries).stack),
+            ..wait
+        };
+        let (waits, thread) =
+            (waits.into_iter().map(name).collect(), self.profile.threads.intern(thread));
+        let (time, end, runs) = (times.start, times.end, Vec::new());
+        self.profile.add_stall(Stall { time, end, thread, began_earlier, ended, waits, runs });
     }
 
     /// Takes in the deopts that process `pid` has logged by `time`. No earlier sample may follow.
@@ -199,8 +249,7 @@ impl Resolver {
         last.frames.truncate(shared);
         last.time = raw.time;
 
-        let root = Built { stack: None, state: VmState::Other, interpreting: false };
-        let mut built = last.frames.last().map_or(root, |&(_, built)| built);
+        let mut built = last.frames.last().map_or(Built::ROOT, |&(_, built)| built);
         let mut namer = frames::Namer {
             profile: &mut self.profile,
             options: self.options,
@@ -226,11 +275,33 @@ impl Resolver {
                 last.frames.push((*frame, built));
             }
         }
+        let leaf = built
+            .stack
+            .and_then(|stack| namer.profile.frames[namer.profile.stacks[stack].frame].code);
+        if let Some((id, frame)) = leaf.zip(raw.user.first())
+            && raw.kernel.is_empty()
+            && raw.event != Event::OFF_CPU
+        {
+            self.heat.resize(namer.profile.code.len(), 0);
+            self.heat[id.index()] += 1;
+            if self.heat[id.index()] == self.options.hot_samples {
+                let listing = namer.list(id, frame.lookup_address());
+                namer.profile.listings.extend(listing.map(|listing| (id, listing)));
+            }
+        }
         built
     }
 }
 
 impl Built {
+    const ROOT: Self = Self {
+        stack: None,
+        state: VmState::Other,
+        interpreting: false,
+        has_js: false,
+        has_unknown: false,
+    };
+
     fn push(&mut self, profile: &mut Profile, Named { frame, kind, role }: Named) {
         // Running a bytecode is the interpreted function's own time.
         if std::mem::take(&mut self.interpreting) && role == Role::BytecodeHandler {
@@ -242,6 +313,8 @@ impl Built {
             Role::Helper if kind == Kind::Native && self.state == VmState::Js => VmState::Other,
             Role::Helper => self.state,
         };
+        self.has_js |= matches!(kind, Kind::Js | Kind::Unknown);
+        self.has_unknown |= kind == Kind::Unknown;
         self.stack = Some(profile.stacks.intern(Stack { caller: self.stack, frame }));
     }
 }

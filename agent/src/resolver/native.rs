@@ -7,14 +7,16 @@ use foldhash::HashMap;
 use super::Named;
 use super::jit::Lookup;
 use crate::code_map::Backing;
-use crate::native::{ElfFile, KernelSymbols, Libraries};
-use crate::profile::{Code, Frame, Function, Kind, Library, Profile};
+use crate::native::{ElfFile, KernelSymbols, Libraries, NativeFunction};
+use crate::profile::{Code, Frame, Function, Id, Kind, Library, Profile};
 use crate::v8::{Runtime, builtin_from_symbol};
 
 pub(super) struct Names {
     /// By file number and offset, with whether the file had a name for it.
     library_frames: HashMap<(u32, u64), (Named, bool)>,
     kernel_frames: HashMap<u64, Named>,
+    /// By file number and offset, the named function that starts there.
+    pub starts: HashMap<(u32, u64), Option<Id<Function>>>,
     kernel_symbols: KernelSymbols,
 }
 
@@ -23,6 +25,7 @@ impl Names {
         Self {
             library_frames: HashMap::default(),
             kernel_frames: HashMap::default(),
+            starts: HashMap::default(),
             kernel_symbols,
         }
     }
@@ -30,6 +33,7 @@ impl Names {
     pub fn forget_frames(&mut self) {
         self.library_frames.clear();
         self.kernel_frames.clear();
+        self.starts.clear();
     }
 
     /// The frame at `address`: its symbol, or else the builtin that a source lists there, or else
@@ -74,6 +78,26 @@ pub(super) fn library_frame(
     offset: u64,
     runtime: Option<&Runtime>,
 ) -> (Named, bool) {
+    let (function, symbol, has_name) = function_at(file, offset, runtime);
+    let function = profile.functions.intern(function);
+    let build_id = file.image.as_ref().map(|image| image.build_id.clone()).unwrap_or_default();
+    let code = profile.code.intern(Code {
+        function,
+        tier: None,
+        library: Some(profile.libraries.intern(Library { path: file.path.clone(), build_id })),
+        address: symbol.address,
+        size: symbol.size,
+    });
+    let frame = Frame { code: Some(code), offset: symbol.offset, ..Frame::of(function) };
+    (Named::new(profile, frame), has_name)
+}
+
+/// The function at a file offset, its bounds, and whether it has a name.
+pub(super) fn function_at(
+    file: &ElfFile,
+    offset: u64,
+    runtime: Option<&Runtime>,
+) -> (Function, NativeFunction, bool) {
     let mut symbol = file.function(offset);
     let mut builtin = symbol.name.as_deref().and_then(builtin_from_symbol);
     let stripped_v8 = runtime.filter(|_| symbol.name.is_none() && !file.has_all_symbols());
@@ -97,17 +121,6 @@ pub(super) fn library_frame(
         },
         |builtin| Function::named(Kind::Builtin, builtin),
     );
-    let function = profile.functions.intern(function);
-    let build_id = file.image.as_ref().map(|image| image.build_id.clone()).unwrap_or_default();
-    let code = profile.code.intern(Code {
-        function,
-        tier: None,
-        library: Some(profile.libraries.intern(Library { path: file.path.clone(), build_id })),
-        address: symbol.address,
-        size: symbol.size,
-        machine_code: None,
-        positions: Vec::new(),
-    });
-    let frame = Frame { code: Some(code), offset: symbol.offset, ..Frame::of(function) };
-    (Named::new(profile, frame), symbol.name.is_some() || builtin.is_some())
+    let has_name = symbol.name.is_some() || builtin.is_some();
+    (function, symbol, has_name)
 }

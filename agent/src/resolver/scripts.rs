@@ -87,10 +87,7 @@ impl Scripts {
             let excerpt = if let Some(map) = map {
                 frame.generated =
                     Some(Generated { file: script.name.clone().map(&mut intern), position });
-                // A bundler may have inlined code from another file.
-                let original = map
-                    .original(source, offset)
-                    .filter(|original| Some(&original.file) == described.file.as_ref());
+                let original = map.original_in(&described, source, offset);
                 frame.position = original.as_ref().map(|original| original.position);
                 let original = original.filter(|_| options.keep_source);
                 original.and_then(|original| {

@@ -8,7 +8,7 @@ use super::log::{LogFrames, LogNamer};
 use super::{Built, Named, Options, Scripts, native};
 use crate::native::{FileCache, LoggedLibraries};
 use crate::process::Opener;
-use crate::profile::{Event, Frame, Function, Id, Kind, Profile, Sample, Thread, Tier, VmState};
+use crate::profile::{Event, Frame, Function, Id, Kind, Profile, Sample, Thread, Tier};
 use crate::v8::{Log, LogEvent, LoggedCode, LoggedOwner, Tick, logged_address};
 
 /// V8's own default, for a log that has lost its start.
@@ -109,7 +109,7 @@ impl TickResolver {
         let (thread, event) = *isolate.thread.get_or_insert_with(|| {
             self.isolates += 1;
             let (tid, name) = (self.isolates, format!("isolate {}", self.isolates));
-            let thread = Thread { pid: self.pid, process_start: 0, tid, name };
+            let thread = Thread { pid: self.pid, process_start: 0, tid, name, labels: None };
             (profile.threads.intern(thread), profile.events.intern(Event(Event::CPU.into())))
         });
         profile.samples.extend(built.stack.map(|stack| Sample {
@@ -131,8 +131,7 @@ impl TickResolver {
         isolate.stack.truncate(isolate.stack.partition_point(|&(distance, _)| distance <= same));
         callers.clone_into(&mut isolate.callers);
 
-        let root = Built { stack: None, state: VmState::Other, interpreting: false };
-        let (mut distance, mut built) = isolate.stack.last().copied().unwrap_or((0, root));
+        let (mut distance, mut built) = isolate.stack.last().copied().unwrap_or((0, Built::ROOT));
         let new = &callers[..callers.len().saturating_sub(distance)];
         for field in new.rsplit(|&byte| byte == b',').filter(|field| !field.is_empty()) {
             self.push(&mut built, log, logged_address(field).unwrap_or(0), false);

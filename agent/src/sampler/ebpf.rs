@@ -1,15 +1,16 @@
 //! Sampling through the eBPF program.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, MapData, PerCpuArray};
+use aya::maps::{Array, HashMap, MapData, PerCpuArray};
+use v8tap_common::record::ThreadState;
 use v8tap_common::tables::Target;
 
 use super::program::{Bytes, Program};
 use super::records::Records;
 use super::timers::Timers;
-use super::{ATTACHED_IMAGE, UnwindTables, requirements};
+use super::{ATTACHED_IMAGE, Trigger, UnwindTables, requirements};
 
 pub(super) struct Ebpf {
     pub unwind_tables: UnwindTables,
@@ -18,13 +19,16 @@ pub(super) struct Ebpf {
     targets: HashMap<MapData, u32, Bytes<Target>>,
     lost: PerCpuArray<MapData, u64>,
     lost_reported: u64,
-    _program: Program,
+    thread_state: Array<MapData, Bytes<ThreadState>>,
+    /// Those of the events other than timers.
+    links: Vec<OwnedFd>,
+    program: Program,
 }
 
 impl Ebpf {
-    pub fn load(frequency: u32) -> Result<Self> {
+    pub fn load(frequency: u32, rate: u32) -> Result<Self> {
         requirements::check_privileges()?;
-        let mut program = Program::load(frequency).map_err(requirements::explain)?;
+        let mut program = Program::load(rate).map_err(requirements::explain)?;
         Ok(Self {
             unwind_tables: UnwindTables::new(&mut program)?,
             records: Records::new(program.take_map("RECORDS")?),
@@ -32,8 +36,29 @@ impl Ebpf {
             targets: program.take_map("TARGETS")?,
             lost: program.take_map("LOST")?,
             lost_reported: 0,
-            _program: program,
+            thread_state: program.take_map("THREAD_STATE")?,
+            links: Vec::new(),
+            program,
         })
+    }
+
+    /// Has `trigger` take samples, which carry `cookie`.
+    pub fn add_trigger(&mut self, trigger: Trigger, cookie: u64) -> Result<()> {
+        if trigger == Trigger::OFF_CPU {
+            self.program.attach("on_switch", "sched_switch")?;
+        }
+        self.links.extend(trigger.attach(&self.program.sampling_program()?, cookie)?);
+        Ok(())
+    }
+
+    pub fn stop(&mut self) {
+        self.timers.stop();
+        self.links.clear();
+    }
+
+    pub fn thread_state(&self, pid: u32, tid: u32) -> Option<ThreadState> {
+        self.program.inquire(pid, tid)?;
+        Some(self.thread_state.get(&0, 0).ok()?.0).filter(|state| state.stack_top != 0)
     }
 
     pub fn add_target(&mut self, pid: u32, flags: u64) -> Result<()> {

@@ -48,7 +48,8 @@ impl Thread for Copied<'_> {
 }
 
 /// Walks the rest of `sample`'s stack, and gives the kernel the rules that it lacked. Returns how
-/// the walk ended: [`Step::NoRule`] at an address that is not executable. `memory` is for the
+/// the walk ended: [`Step::NoRule`] at an address that is not executable, from which it can be
+/// taken up again without its last frame. `memory` is for the
 /// lengths of bytecode, if they are needed.
 pub fn finish_walk(
     sample: &mut RawSample,
@@ -56,14 +57,14 @@ pub fn finish_walk(
     memory: Option<&Memory>,
     tables: Option<&mut UnwindTables>,
 ) -> Step {
-    let Some(StackCopy { mut cursor, pages, guessed }) = sample.copy.take() else {
+    let Some(StackCopy { cursor, pages, guessed }) = &mut sample.copy else {
         return if sample.header.end == end::ROOT { Step::Root } else { Step::Cut };
     };
     let mut thread =
-        Copied { pages: &pages, registers: &sample.header.registers, libraries, memory, tables };
+        Copied { pages, registers: &sample.header.registers, libraries, memory, tables };
     while sample.user.len() < MAX_USER_FRAMES {
         let mut frame = RawFrame::default();
-        let step = walk::step(HOST, &mut thread, &mut cursor, &mut frame);
+        let step = walk::step(HOST, &mut thread, cursor, &mut frame);
         // The kernel has read what the functions that its guesses found were at the sample.
         if let Some(&identity) = frame.function().and_then(|function| guessed.get(&function)) {
             (frame.identity, frame.flags) = (identity, frame.flags | RawFrame::HAS_IDENTITY);

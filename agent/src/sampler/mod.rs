@@ -3,6 +3,7 @@
 
 mod btf;
 mod ebpf;
+mod events;
 mod finish;
 mod perf_event;
 mod plain;
@@ -15,8 +16,9 @@ mod unwind_tables;
 
 use std::os::fd::BorrowedFd;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ebpf::Ebpf;
+pub use events::Trigger;
 pub use finish::finish_walk;
 use perf_event::Scope;
 use plain::Plain;
@@ -25,12 +27,19 @@ pub use requirements::MISSING_PTRACE;
 use side_band::SideBand;
 pub use timers::TimerPlacement;
 pub use unwind_tables::UnwindTables;
+use v8tap_common::arch::HOST;
+use v8tap_common::record::{SampleHeader, ThreadState};
 use v8tap_common::tables::Target;
+use zerocopy::{FromZeros, IntoBytes};
 
-use crate::process::{Mapping, Process};
+use crate::process::{Mapping, Memory, Process, now};
 
 /// The [`Target::image`] of a process that was running before it became a target.
 pub const ATTACHED_IMAGE: u64 = 1;
+/// Events that come in bursts need room for as many samples as a timer of this frequency.
+const BURST_RATE: u32 = 4000;
+/// The most that is copied of a blocked thread's stack, which is more than V8 lets JS use.
+const MAX_STACK_BYTES: u64 = 1 << 20;
 
 /// Something that happened in a target.
 #[derive(Debug)]
@@ -54,6 +63,10 @@ pub enum EventKind {
     ForkedFrom(u32),
     /// It began to run another program.
     Executed,
+    /// It has this new thread.
+    Started(u32),
+    /// This thread of it has a CPU again.
+    Resumed(u32),
     /// Events other than samples were lost, of any process.
     Overflow,
 }
@@ -67,28 +80,90 @@ enum Method {
 pub struct Sampler {
     method: Method,
     side_band: SideBand,
+    /// What takes samples, by the cookie that they carry.
+    triggers: Vec<Trigger>,
 }
 
 impl Sampler {
-    /// Gets ready to sample in the best way that is allowed. Nothing is sampled until there are targets.
-    pub fn load(frequency: u32) -> Result<Self> {
+    /// Gets ready to sample at `triggers`, in the best way that is allowed. Nothing is sampled until
+    /// there are targets.
+    pub fn load(frequency: u32, triggers: &[Trigger]) -> Result<Self> {
         requirements::check(frequency)?;
-        match Ebpf::load(frequency) {
-            Ok(ebpf) => {
+        let others = triggers.iter().copied().filter(|&trigger| trigger != Trigger::CPU);
+        let all: Vec<_> = std::iter::once(Trigger::CPU).chain(others).collect();
+        let rate = if all.len() > 1 { frequency.max(BURST_RATE) } else { frequency };
+        match Ebpf::load(if triggers.contains(&Trigger::CPU) { frequency } else { 0 }, rate) {
+            Ok(mut ebpf) => {
+                (0..)
+                    .zip(&all)
+                    .skip(1)
+                    .try_for_each(|(cookie, &trigger)| ebpf.add_trigger(trigger, cookie))?;
                 let attributes =
                     perf_event::software(perf_event_open_sys::bindings::PERF_COUNT_SW_DUMMY);
                 Ok(Self {
                     method: Method::Ebpf(Box::new(ebpf)),
                     side_band: SideBand::new(attributes, side_band::BUFFER_BYTES)?,
+                    triggers: all,
                 })
             }
             Err(error) => {
                 // The verifier's log can be long.
                 let reason = format!("{error:#}").lines().next().unwrap_or_default().to_owned();
+                if let Some(other) = all.get(1) {
+                    bail!("only eBPF can sample {}: {reason}", other.name);
+                }
                 let (plain, side_band) = Plain::open(frequency, reason.clone()).context(reason)?;
-                Ok(Self { method: Method::Plain(plain), side_band })
+                Ok(Self { method: Method::Plain(plain), side_band, triggers: all })
             }
         }
+    }
+
+    /// What took `sample`.
+    pub fn trigger_of(&self, sample: &RawSample) -> Trigger {
+        self.triggers.get(sample.header.event as usize).copied().unwrap_or(Trigger::CPU)
+    }
+
+    /// Whether the kernel reports each mapping that the targets make.
+    pub fn reports_mappings(&self) -> bool {
+        self.side_band.is_watching()
+    }
+
+    /// The registers and the stack's bounds of a target's thread. Without eBPF, there is no telling.
+    pub fn thread_state(&self, pid: u32, tid: u32) -> Option<ThreadState> {
+        let Method::Ebpf(ebpf) = &self.method else { return None };
+        ebpf.thread_state(pid, tid)
+    }
+
+    /// A sample of a thread that is blocked, if it stays so while its stack is copied.
+    pub fn sample_blocked(
+        &self,
+        process: &Process,
+        memory: &Memory,
+        tid: u32,
+    ) -> Option<RawSample> {
+        let blocked = process.blocked(tid).ok()??;
+        let state = self
+            .thread_state(process.pid, tid)
+            .filter(|state| state.registers[usize::from(HOST.sp)] == blocked.sp)?;
+        let mut header = SampleHeader::new_zeroed();
+        (header.pid, header.tid, header.time, header.registers) =
+            (process.pid, tid, now(), state.registers);
+        header.thread_name = plain::padded(process.thread_name(tid).as_bytes());
+        let mut stack =
+            vec![
+                0_u64;
+                state.stack_top.saturating_sub(blocked.sp).min(MAX_STACK_BYTES) as usize / 8
+            ];
+        memory.read_some(blocked.sp, stack.as_mut_bytes());
+        let mut sample = RawSample { header, kernel: Vec::new(), user: Vec::new(), copy: None };
+        sample.set_stack(stack);
+        (process.blocked(tid).ok()? == Some(blocked)).then_some(sample)
+    }
+
+    /// If eBPF is not used, why not.
+    pub fn without_ebpf(&self) -> Option<&str> {
+        let Method::Plain(plain) = &self.method else { return None };
+        Some(&plain.reason)
     }
 
     /// If eBPF is not used, why not, and what that gives up.
@@ -117,15 +192,26 @@ impl Sampler {
     }
 
     /// Makes a running process a target, with its future threads but not its children.
+    ///
+    /// With eBPF, its mappings are not reported. That would take an event for each thread and CPU,
+    /// which the kernel stops and starts at each context switch.
     pub fn add_process(&mut self, process: &Process) -> Result<()> {
         match &mut self.method {
-            Method::Ebpf(ebpf) => ebpf.add_target(process.pid, Target::SAMPLED)?,
-            Method::Plain(plain) => plain.name_threads(process),
+            Method::Ebpf(ebpf) => ebpf.add_target(process.pid, Target::SAMPLED),
+            Method::Plain(plain) => {
+                plain.name_threads(process);
+                process
+                    .threads()
+                    .into_iter()
+                    .try_for_each(|thread| self.side_band.watch(Scope::Thread(thread)))
+            }
         }
-        process
-            .threads()
-            .into_iter()
-            .try_for_each(|thread| self.side_band.watch(Scope::Thread(thread)))
+    }
+
+    /// Removes the timers. [`Self::follow_affinity`] then puts them on CPUs, at `frequency`.
+    pub fn reset_timers(&mut self, frequency: u32) -> Result<()> {
+        requirements::check(frequency)?;
+        self.ebpf().map_or(Ok(()), |ebpf| ebpf.timers.reset(frequency))
     }
 
     /// Starts sampling the processes that were added.
@@ -160,7 +246,7 @@ impl Sampler {
     /// Takes no more samples.
     pub fn stop(&mut self) {
         match &mut self.method {
-            Method::Ebpf(ebpf) => ebpf.timers.stop(),
+            Method::Ebpf(ebpf) => ebpf.stop(),
             Method::Plain(_) => self.side_band.stop(),
         }
     }
@@ -177,6 +263,10 @@ impl Sampler {
             Method::Ebpf(ebpf) => {
                 // In this order, every mapping that a sample ran in has been read too.
                 ebpf.records.drain(&mut events);
+                if self.side_band.is_watching() {
+                    // It tells of an exec before the new program's mappings, and the program after them.
+                    events.retain(|event| !matches!(event.kind, EventKind::Executed));
+                }
                 self.side_band.drain(&mut events, |_, _| None);
                 events.sort_by_key(|event| event.time);
             }

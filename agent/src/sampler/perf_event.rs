@@ -95,6 +95,21 @@ pub(super) fn attach_program(event: &OwnedFd, program: &OwnedFd) -> io::Result<(
     .map(drop)
 }
 
+/// The same, with a `cookie` by which the program tells events apart. The link keeps the event open.
+pub(super) fn link_program(event: &OwnedFd, program: &OwnedFd, cookie: u64) -> io::Result<OwnedFd> {
+    const LINK_CREATE: i32 = 28;
+    const PERF_EVENT: u32 = 41;
+    // aya links a program only to an event that it has opened itself, and gives that no cookie.
+    let (program, event) = (program.as_raw_fd() as u32, event.as_raw_fd() as u32);
+    let attributes = [program, event, PERF_EVENT, 0, cookie as u32, (cookie >> 32) as u32];
+    // SAFETY: `attributes` is the start of the kernel's `link_create`, and its size is given.
+    let link = unsafe {
+        libc::syscall(libc::SYS_bpf, LINK_CREATE, &raw const attributes, size_of_val(&attributes))
+    };
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    checked(link as i32).map(|link| unsafe { OwnedFd::from_raw_fd(link) })
+}
+
 /// Sends the records of `event` to the buffer of `owner`.
 pub(super) fn share_buffer(event: &OwnedFd, owner: &OwnedFd) -> io::Result<()> {
     // SAFETY: the call takes two descriptors, which are open.

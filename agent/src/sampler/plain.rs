@@ -5,13 +5,10 @@ use anyhow::Result;
 use foldhash::HashMap;
 use perf_event_open_sys::bindings as sys;
 use rustix::process::{Resource, getrlimit};
-use v8tap_common::arch::HOST;
-use v8tap_common::record::{SampleHeader, end};
-use v8tap_common::walk::Cursor;
+use v8tap_common::record::SampleHeader;
 use zerocopy::{FromBytes, FromZeros};
 
 use super::perf_event::{self, Scope};
-use super::records::StackCopy;
 use super::side_band::{Header, SideBand};
 use super::{Event, EventKind, RawSample};
 use crate::process::Process;
@@ -40,7 +37,7 @@ const REGISTERS: (u64, [u8; 33]) = ((1 << 33) - 1, {
 pub(super) struct Plain {
     pub lost: u64,
     /// Why eBPF is not used.
-    reason: String,
+    pub reason: String,
     period: u64,
     stack_bytes: usize,
     sees_kernel: bool,
@@ -161,14 +158,7 @@ impl Plain {
             for (&place, &value) in REGISTERS.1.iter().zip(registers) {
                 header.registers[usize::from(place)] = value;
             }
-            let stack = stack.get(..*copied as usize / 8)?;
-            header.top.iter_mut().zip(stack).for_each(|(top, &word)| *top = word);
-            header.end = end::HANDED_OVER;
-            let cursor = Cursor::at_leaf(HOST, &header.registers);
-            sample.copy = Some(StackCopy {
-                pages: vec![(cursor.sp, stack.into())],
-                ..StackCopy::new(cursor)
-            });
+            sample.set_stack(stack.get(..*copied as usize / 8)?.into());
         }
         Some(Event {
             time: *time,
@@ -190,6 +180,6 @@ fn naming(header: &Header, body: &[u8]) -> Option<(u64, u32, Naming)> {
     }
 }
 
-fn padded(name: &[u8]) -> [u8; 16] {
+pub(super) fn padded(name: &[u8]) -> [u8; 16] {
     std::array::from_fn(|index| name.get(index).copied().unwrap_or(0))
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
 use aya::maps::{Map, MapError};
-use aya::programs::{PerfEvent, RawTracePoint};
+use aya::programs::{PerfEvent, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use v8tap_common::tables::Settings;
 use zerocopy::{FromBytes, IntoBytes};
@@ -36,15 +36,14 @@ unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> aya::Pod for Bytes<T> {}
 pub(super) struct Program(Ebpf);
 
 impl Program {
-    pub fn load(frequency: u32) -> Result<Self> {
+    /// `rate` is how many samples a CPU may take in a second.
+    pub fn load(rate: u32) -> Result<Self> {
         let cpus = aya::util::nr_cpus()
             .map_err(|(_, error)| error)
             .context("cannot count the CPUs")? as u32;
         // Room for the stack copies of a cold start, which dwarf the samples.
-        let ring_bytes = (frequency * cpus.min(16))
-            .saturating_mul(2048)
-            .clamp(2 << 20, 32 << 20)
-            .next_power_of_two();
+        let ring_bytes =
+            (rate * cpus.min(16)).saturating_mul(2048).clamp(2 << 20, 32 << 20).next_power_of_two();
         let settings = Bytes(settings(ring_bytes)?);
         let mut ebpf = EbpfLoader::new()
             .btf(None)
@@ -53,15 +52,33 @@ impl Program {
             .map_max_entries("SCRATCH", cpus)
             .map_max_entries("RECORDS", ring_bytes)
             .load(OBJECT)?;
-        for (name, tracepoint) in [("on_fork", "task_newtask"), ("on_exec", "sched_process_exec")] {
-            let program: &mut RawTracePoint = ebpf.program_mut(name).context(name)?.try_into()?;
-            program.load()?;
-            program.attach(tracepoint)?;
-        }
         let program: &mut PerfEvent =
             ebpf.program_mut("on_sample").context("on_sample")?.try_into()?;
         program.load()?;
-        Ok(Self(ebpf))
+        let mut program = Self(ebpf);
+        program.attach("on_fork", "task_newtask")?;
+        program.attach("on_exec", "sched_process_exec")?;
+        program.load_tracepoint("on_inquiry")?;
+        Ok(program)
+    }
+
+    fn load_tracepoint(&mut self, name: &'static str) -> Result<&mut RawTracePoint> {
+        let program: &mut RawTracePoint = self.0.program_mut(name).context(name)?.try_into()?;
+        program.load()?;
+        Ok(program)
+    }
+
+    pub fn attach(&mut self, name: &'static str, tracepoint: &str) -> Result<()> {
+        self.load_tracepoint(name)?.attach(tracepoint)?;
+        Ok(())
+    }
+
+    /// Asks about a thread.
+    pub fn inquire(&self, pid: u32, tid: u32) -> Option<()> {
+        let program: &RawTracePoint = self.0.program("on_inquiry")?.try_into().ok()?;
+        let mut options = RawTracePointRunOptions::new();
+        (options.args[0], options.args[1]) = (pid.into(), tid.into());
+        program.test_run(options).ok().map(drop)
     }
 
     pub fn sampling_program(&self) -> Result<OwnedFd> {
@@ -86,6 +103,13 @@ fn settings(ring_bytes: u32) -> Result<Settings> {
         pid_namespace: if namespace == FIRST_PID_NAMESPACE { 0 } else { namespace as u32 },
         ring_bytes,
         task_tgid: btf.offset("task_struct.tgid")?,
+        task_pid: btf.offset("task_struct.pid")?,
+        task_tasks: btf.offset("task_struct.tasks")?,
+        task_thread_node: btf.offset("task_struct.thread_node")?,
+        task_signal: btf.offset("task_struct.signal")?,
+        task_stack: btf.offset("task_struct.stack")?,
+        signal_thread_head: btf.offset("signal_struct.thread_head")?,
+        mm_exec_vm: btf.offset("mm_struct.exec_vm")?,
         task_group_leader: btf.offset("task_struct.group_leader")?,
         task_thread_pid: btf.offset("task_struct.thread_pid")?,
         task_mm: btf.offset("task_struct.mm")?,

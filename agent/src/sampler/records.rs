@@ -4,9 +4,10 @@ use std::os::fd::{AsRawFd, RawFd};
 
 use aya::maps::{MapData, RingBuf};
 use foldhash::HashMap;
+use v8tap_common::arch::HOST;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::Identity;
-use v8tap_common::record::{Handover, SampleHeader, StackPage, end, kind};
+use v8tap_common::record::{Handover, SampleHeader, StackPage, ThreadEvent, end, kind};
 use v8tap_common::walk::Cursor;
 use zerocopy::FromBytes;
 
@@ -32,6 +33,16 @@ pub(super) struct StackCopy {
     pub pages: Vec<(u64, Vec<u64>)>,
     /// By the address of its `JSFunction`, the identity of each frame that the kernel found by guessing.
     pub guessed: HashMap<u64, Identity>,
+}
+
+impl RawSample {
+    /// Leaves the whole walk to user space, on the `stack` from the registers' stack pointer up.
+    pub(super) fn set_stack(&mut self, stack: Vec<u64>) {
+        self.header.top.iter_mut().zip(&stack).for_each(|(top, &word)| *top = word);
+        self.header.end = end::HANDED_OVER;
+        let cursor = Cursor::at_leaf(HOST, &self.header.registers);
+        self.copy = Some(StackCopy { pages: vec![(cursor.sp, stack)], ..StackCopy::new(cursor) });
+    }
 }
 
 impl StackCopy {
@@ -92,7 +103,15 @@ fn read(record: &[u8], copies: &mut HashMap<u32, StackCopy>) -> Option<Event> {
                 kind: EventKind::Sample(Box::new(sample)),
             })
         }
-        _ => None,
+        other => {
+            let ThreadEvent { pid, tid, time, .. } = ThreadEvent::read_from_bytes(record).ok()?;
+            let kind = match other {
+                kind::EXECUTED => EventKind::Executed,
+                kind::STARTED => EventKind::Started(tid as u32),
+                _ => EventKind::Resumed(tid as u32),
+            };
+            Some(Event { time, pid, kind })
+        }
     }
 }
 

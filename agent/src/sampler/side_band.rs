@@ -84,6 +84,10 @@ impl SideBand {
         Ok(())
     }
 
+    pub fn is_watching(&self) -> bool {
+        self.buffers.iter().any(|(_, buffer)| buffer.is_some())
+    }
+
     /// Stops every event, in the threads that have inherited it too.
     pub fn stop(&self) {
         let owners = self.buffers.iter().filter_map(|(_, buffer)| Some(&buffer.as_ref()?.owner));

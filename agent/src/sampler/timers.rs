@@ -30,6 +30,7 @@ pub enum TimerPlacement {
 
 pub(super) struct Timers {
     program: OwnedFd,
+    /// 0 if there are to be none.
     frequency: u32,
     events: Vec<OwnedFd>,
     /// The online CPUs that have no timer yet; none if the timers are on threads.
@@ -82,6 +83,12 @@ impl Timers {
         self.cover(self.uncovered_for(processes.flat_map(Process::threads)))
     }
 
+    /// Removes the timers, so that [`Self::follow_affinity`] makes them anew at `frequency`.
+    pub fn reset(&mut self, frequency: u32) -> Result<()> {
+        *self = Self::new(self.program.try_clone()?, frequency)?;
+        Ok(())
+    }
+
     pub fn stop(&mut self) {
         self.events.clear();
         self.uncovered.clear();
@@ -105,7 +112,9 @@ impl Timers {
     }
 
     fn open(&mut self, scope: Scope, cpu: Option<u32>) -> Result<()> {
-        if let Some(event) = perf_event::open(perf_event::timer(self.frequency), scope, cpu)? {
+        if self.frequency != 0
+            && let Some(event) = perf_event::open(perf_event::timer(self.frequency), scope, cpu)?
+        {
             perf_event::attach_program(&event, &self.program)
                 .context("cannot attach the eBPF program to a timer")?;
             self.events.push(event);

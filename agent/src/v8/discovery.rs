@@ -14,7 +14,7 @@ use super::perf_map::PerfMap;
 use super::unflushed::Unflushed;
 use super::{CodeSource, FollowedLog, is_log};
 use crate::native::Libraries;
-use crate::process::{Memory, Process, Root};
+use crate::process::{Memory, OpenFile, Process, Root};
 
 /// The kinds of code source, the most trusted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,12 +72,12 @@ pub struct Target<'a> {
     pub libraries: &'a Libraries,
 }
 
-/// The sources that `target` has open, of the kinds that are `wanted`.
+/// The sources among the `open_files` of `target`, of the kinds that are `wanted`.
 pub fn find_sources(
     target: Target,
+    open_files: &[OpenFile],
     wanted: impl Fn(SourceKind) -> bool,
 ) -> Vec<(SourceKind, Box<dyn CodeSource>)> {
-    let open_files = target.process.open_files();
     let find = |kind: SourceKind| {
         let name = kind.file_name(target.process.own_pid);
         let descriptor = open_files.iter().find(|file| file.name == name)?.descriptor;
@@ -93,15 +93,19 @@ pub fn find_sources(
         .collect()
 }
 
-/// The logs that `process` has open and that are not `known`, each with its inode.
-pub fn find_logs(process: &Process, known: impl Fn(u64) -> bool) -> Vec<(u64, FollowedLog)> {
+/// The logs among the `open_files` of `process` that are not `known`, each with its inode.
+pub fn find_logs(
+    process: &Process,
+    open_files: &[OpenFile],
+    known: impl Fn(u64) -> bool,
+) -> Vec<(u64, FollowedLog)> {
     let follow = |descriptor| {
         let (file, mut start) = (process.reopen(descriptor).ok()?, [0; 16]);
         let inode = file.metadata().ok().map(|file| file.ino()).filter(|&inode| !known(inode))?;
         file.read_exact_at(&mut start, 0).ok()?;
         is_log(&start).then(|| (inode, FollowedLog::new(file)))
     };
-    (process.open_files().into_iter())
+    (open_files.iter())
         .filter(|file| Path::new(&file.name).extension().is_some_and(|ending| ending == "log"))
         .filter_map(|file| follow(file.descriptor))
         .collect()

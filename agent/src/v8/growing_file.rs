@@ -3,8 +3,6 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-/// What lies past this in a perf map or a jitdump is not read.
-const MAX_FILE_BYTES: u64 = 16 << 30;
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) struct GrowingFile {
@@ -28,7 +26,7 @@ impl GrowingFile {
     }
 
     pub fn length_on_disk(&self) -> u64 {
-        self.file.metadata().map_or(self.written, |metadata| metadata.len().min(MAX_FILE_BYTES))
+        self.file.metadata().map_or(self.written, |metadata| metadata.len())
     }
 
     /// Measures the file again. Returns whether it was truncated.

@@ -214,6 +214,10 @@ impl CodeSource for Jitdump {
         self.file.len() != length
     }
 
+    fn bytes(&self) -> u64 {
+        self.file.len()
+    }
+
     fn horizon(&self) -> u64 {
         self.horizon
     }

@@ -10,6 +10,7 @@ mod jitdump;
 mod log;
 mod names;
 mod perf_map;
+pub mod print_code;
 mod runtime;
 mod script;
 mod text;
@@ -88,7 +89,7 @@ pub struct Description {
     pub tier: Option<Tier>,
     /// Its instructions.
     pub machine_code: Option<Vec<u8>>,
-    /// As in [`crate::profile::Code::positions`].
+    /// From each of these offsets up to the next, the source position of the instructions.
     pub positions: Vec<(u32, Option<Position>)>,
 }
 
@@ -96,6 +97,8 @@ pub struct Description {
 pub trait CodeSource {
     /// Notes how far the source has grown, and returns whether it has.
     fn observe(&mut self) -> bool;
+    /// Its size, as it was last observed.
+    fn bytes(&self) -> u64;
     /// The time before which all code has been observed.
     fn horizon(&self) -> u64;
     /// The next observed event, if it may have happened by `time`.

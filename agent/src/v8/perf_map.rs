@@ -47,6 +47,10 @@ impl CodeSource for PerfMap {
         self.growth.observe(&mut self.file, || (self.position, self.last_entry) = (0, None))
     }
 
+    fn bytes(&self) -> u64 {
+        self.file.len()
+    }
+
     fn horizon(&self) -> u64 {
         self.growth.observed_at
     }

@@ -12,8 +12,8 @@ use crate::code_map::{Symbol, SymbolTable};
 use crate::native::ElfFile;
 use crate::process::Memory;
 
-/// Even a V8 without compilers has more code, so smaller files are not searched.
-const MIN_CODE_BYTES: u64 = 2 << 20;
+/// What node and deno tell a debugger and a server that they are, up to their versions.
+const PRODUCTS: [(&str, &str); 2] = [("node", "node.js/v"), ("deno", "Deno/")];
 /// Every V8 has the names of its builtins in its read-only data.
 const V8_MARK: &str = "InterpreterEntryTrampoline";
 /// The size of a `BytecodeArray`'s header in the builds that do not publish it: from V8 9 on, with
@@ -37,13 +37,17 @@ pub struct Runtime {
     pub layout: Result<Rc<Layout>, String>,
     bytecode_sizes: OnceCell<Option<BytecodeSizes>>,
     builtins: OnceCell<SymbolTable<String>>,
+    title: OnceCell<String>,
 }
 
 impl Runtime {
+    /// Even a V8 without compilers has more code, so smaller files are not searched.
+    pub const MIN_CODE_BYTES: u64 = 2 << 20;
+
     /// The runtime in `file`, if it holds V8.
     pub fn recognise(file: &Rc<ElfFile>) -> Option<Self> {
         let image = file.image.as_ref()?;
-        if image.code().map(|segment| segment.size).max()? < MIN_CODE_BYTES {
+        if image.code().map(|segment| segment.size).max()? < Self::MIN_CODE_BYTES {
             return None;
         }
         let constants = Constants::read(image);
@@ -63,7 +67,37 @@ impl Runtime {
             layout: Layout::new(&constants).map(Rc::new).map_err(|error| error.to_string()),
             bytecode_sizes: OnceCell::new(),
             builtins: OnceCell::new(),
+            title: OnceCell::new(),
         })
+    }
+
+    /// What it is, such as `node 24.1.0`.
+    pub fn title(&self) -> &str {
+        let product = |(name, mark): (&str, &str)| {
+            let image = self.file.image.as_ref()?;
+            image.find(".rodata", mark.as_bytes()).find_map(|offset| {
+                let text = image.c_string(offset + mark.len() as u64, 16);
+                let version = text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+                version.contains('.').then(|| format!("{name} {version}"))
+            })
+        };
+        self.title.get_or_init(|| {
+            let v8 = || {
+                self.version
+                    .map_or_else(|| "v8".into(), |(major, minor)| format!("v8 {major}.{minor}"))
+            };
+            PRODUCTS.into_iter().find_map(product).unwrap_or_else(v8)
+        })
+    }
+
+    /// Whether it is node's, which alone publishes the size of a bytecode array's header.
+    pub fn is_node(&self) -> bool {
+        self.bytecode_header != BYTECODE_HEADERS
+    }
+
+    /// Whether it is Chromium's, as Electron's is too.
+    pub fn is_browser(&self) -> bool {
+        self.flag_prefix == "--js-flags="
     }
 
     /// Reads the tables that the first samples will need, which would otherwise hold up a drain.

@@ -139,6 +139,12 @@ impl Source {
         Some(start..self.line_starts.get(line as usize).copied().unwrap_or(self.text.length()))
     }
 
+    /// The same as [`Self::excerpt`], but a short line keeps its indentation.
+    pub fn indented(&self, position: Position) -> Option<String> {
+        let line = self.line(position.line).filter(|line| line.len() as u32 <= Self::EXCERPT);
+        line.map(|line| self.text.slice(line).trim_end().into()).or_else(|| self.excerpt(position))
+    }
+
     /// The line at `position` or, if that is long, the part of it from just before there.
     pub fn excerpt(&self, position: Position) -> Option<String> {
         let line = self.line(position.line)?;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::native::Libraries;
+use crate::native::{self, Libraries};
 use crate::process::Memory;
 
 const MAX_STREAMS: usize = 1024;
@@ -43,8 +43,7 @@ impl Unflushed {
     pub fn find(memory: &Rc<Memory>, libraries: &Libraries, descriptor: u32) -> Option<Self> {
         let (range, libc) =
             libraries.files().find(|(_, backing)| backing.file.file_name().starts_with("libc."))?;
-        let image = libc.file.image.as_ref()?;
-        let load_bias = range.start.wrapping_sub(image.address_of(libc.offset_of(range.start))?);
+        let (image, load_bias) = native::loaded(&range, libc)?;
         let (_, list) = image.exported_variables(&["_IO_list_all"]).pop()?;
         let first = memory.value::<u64>(list.wrapping_add(load_bias));
         let address =

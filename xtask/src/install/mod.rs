@@ -5,6 +5,7 @@ pub mod cache;
 pub mod conda;
 pub mod debian;
 pub mod npm;
+pub mod pip;
 pub mod runtimes;
 pub mod rust;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use xshell::Shell;
 
-use super::{cache, conda, debian, npm};
+use super::{cache, conda, debian, npm, pip};
 
 /// The node of the benchmark and of the arm64 guest.
 const MAIN_NODE: &str = "24.24.0";
@@ -14,7 +14,7 @@ const CONDA_NODE: &str = "nodejs==26.10.0";
 const DENO: &str = "deno==2.8.0";
 /// Makes the bundles and source maps that the tests run.
 const ESBUILD: &str = "0.28.2";
-/// A real program to profile, and other people's readers of the exports.
+/// A real program to profile, other people's readers of the exports, and what drives the browser.
 const PACKAGES: &[&str] = &[
     "typescript@5.9.3",
     "pprof-format@2.4.0",
@@ -22,6 +22,7 @@ const PACKAGES: &[&str] = &[
     "@firefox-devtools/profiler-cli@0.10.0",
     "speedscope@1.25.0",
     "ajv@8.21.0",
+    "playwright-core@1.66.1",
 ];
 const NPM_ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
 
@@ -34,8 +35,14 @@ pub fn all(sh: &Shell) -> Result<PathBuf> {
     conda::prefix(sh, "runtimes/deno", DENO)?;
     debian::tree(sh, "runtimes/debian-node", None, "nodejs")?;
     npm::unpacked(sh, "runtimes/esbuild", &format!("@esbuild/linux-{NPM_ARCH}@{ESBUILD}"))?;
-    npm::project(sh, "runtimes/packages", PACKAGES)?;
+    packages(sh)?;
+    pip::python(sh, "runtimes/python", "opentelemetry-proto==1.46.2")?;
     Ok(cache::root()?.join("runtimes"))
+}
+
+/// The `node_modules` of the tests.
+pub fn packages(sh: &Shell) -> Result<PathBuf> {
+    Ok(npm::project(sh, "runtimes/packages", PACKAGES)?.join("node_modules"))
 }
 
 /// The prefix of conda-forge's node, which comes with npm.

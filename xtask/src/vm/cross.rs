@@ -27,10 +27,18 @@ pub fn v8tap_and_e2e(sh: &Shell) -> Result<(PathBuf, PathBuf)> {
     Ok((build("v8tap")?, build("e2e")?))
 }
 
+/// The binary, as it is released.
+pub fn release(sh: &Shell) -> Result<PathBuf> {
+    build_artifact(cargo(sh)?.arg("--release"), "v8tap")
+}
+
 fn cargo_build(sh: &Shell) -> Result<Cmd<'_>> {
+    Ok(cargo(sh)?.args(PROFILE).arg("--profile=guest"))
+}
+
+fn cargo(sh: &Shell) -> Result<Cmd<'_>> {
     let target = "aarch64-unknown-linux-gnu";
     Ok(rust::cargo_with_std(sh, "build", target, "std,panic_unwind")?
-        .args(PROFILE)
-        .args(["--profile=guest", "--package=v8tap", "--bin=v8tap"])
+        .args(["--package=v8tap", "--bin=v8tap"])
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc"))
 }

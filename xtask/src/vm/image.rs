@@ -8,6 +8,8 @@ use xshell::{Shell, TempDir, cmd};
 use crate::install::{debian, runtimes};
 
 const PACKAGES: &str = "linux-image-cloud-arm64,busybox-static";
+const SYSTEMD_PACKAGES: &str =
+    "systemd,dpkg,dash,coreutils,tar,diffutils,libc-bin,libstdc++6,libatomic1";
 
 /// The cross compiler's libraries, which the binaries were linked against.
 const LIBRARY_DIR: &str = "/usr/aarch64-linux-gnu/lib";
@@ -50,6 +52,25 @@ impl<'a> Image<'a> {
         for library in LIBRARIES {
             image.add(&Path::new(LIBRARY_DIR).join(library), format!("lib/{library}"))?;
         }
+        Ok(image)
+    }
+
+    /// An image with node and Debian's systemd, which runs the command as a service.
+    pub fn with_systemd(sh: &'a Shell) -> Result<Self> {
+        let image = Self {
+            sh,
+            debian: debian::tree(sh, "guest/debian", Some("arm64"), PACKAGES)?,
+            scratch: sh.create_temp_dir()?,
+        };
+        let (tree, root) =
+            (debian::tree(sh, "guest/systemd", Some("arm64"), SYSTEMD_PACKAGES)?, image.root());
+        cmd!(sh, "cp -a {tree} {root}").run()?;
+        ["doc", "locale", "man"]
+            .iter()
+            .try_for_each(|unused| sh.remove_path(root.join("usr/share").join(unused)))?;
+        image.add(Path::new("xtask/scripts/systemd_init"), "init")?;
+        image.add(&image.debian.join("bin/busybox"), "busybox")?;
+        image.add(&runtimes::main_node_arm64(sh)?, "opt/runtime")?;
         Ok(image)
     }
 

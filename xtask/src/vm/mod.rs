@@ -4,12 +4,13 @@ mod cross;
 mod image;
 mod qemu;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 use crate::install::apt;
+use crate::{package, workspace};
 use image::Image;
 
 /// What building and booting the guest needs, and the Debian packages.
@@ -33,14 +34,19 @@ pub struct Options {
     /// Stop the guest after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 900)]
     time_limit: u32,
-    /// The tests to run
-    #[arg(default_value = "every_machine::")]
+    /// Try only the package, under systemd
+    #[arg(long, conflicts_with_all = ["run", "filters"])]
+    systemd: bool,
+    /// The tests to run [default: those for every machine, and then the package]
     filters: Vec<String>,
 }
 
 /// Builds the guest, boots it and judges the outcome.
 pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     apt::require(sh, TOOLS)?;
+    if options.systemd {
+        return try_package(sh, &cross::v8tap_and_e2e(sh)?.0, options.time_limit);
+    }
     let image = Image::new(sh)?;
     for file in &options.copy {
         let name = file.file_name().context("--copy takes a file")?;
@@ -56,10 +62,32 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let (v8tap, e2e) = cross::v8tap_and_e2e(sh)?;
     image.add(&v8tap, "bin/v8tap")?;
     image.add(&e2e, "bin/e2e")?;
-    let filters = shlex::try_join(options.filters.iter().map(String::as_str))?;
+    let usual = options.filters.is_empty().then_some("every_machine::");
+    let filters = shlex::try_join(options.filters.iter().map(String::as_str).chain(usual))?;
     let console = boot(&format!("e2e --test-threads=1 --color=never {filters}"))?;
     ensure!(any_test_passed(&console), "no test matches {filters}");
-    Ok(())
+    usual.map_or(Ok(()), |_| try_package(sh, &v8tap, options.time_limit))
+}
+
+/// The binary for arm64, as it is released.
+pub fn release_for_arm64(sh: &Shell) -> Result<PathBuf> {
+    apt::require(sh, &TOOLS[1..3])?;
+    cross::release(sh)
+}
+
+/// Installs the .deb in a guest with systemd, and does what an operator would.
+fn try_package(sh: &Shell, v8tap: &Path, time_limit: u32) -> Result<()> {
+    // With the tests' features, this is the build that they have made already.
+    let own = workspace::build_artifact(
+        cmd!(sh, "cargo build --release -p v8tap -p v8tap-common --bin v8tap --test e2e"),
+        "v8tap",
+    )?;
+    let image = Image::with_systemd(sh)?;
+    image.add(&package::build(sh, v8tap, &own, "arm64")?, "v8tap.deb")?;
+    for name in ["service.cjs", "common.cjs"] {
+        image.add(&Path::new("tests/workloads").join(name), format!("opt/{name}"))?;
+    }
+    qemu::boot(sh, &image.pack(&sh.read_file("tests/operator.sh")?)?, time_limit).map(drop)
 }
 
 /// The test harness succeeds when its filter matches nothing, so its count is read too.

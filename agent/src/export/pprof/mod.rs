@@ -6,81 +6,43 @@ use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use indexmap::{IndexMap, IndexSet};
+use foldhash::HashMap;
 use prost::Message;
 
-use crate::profile::{Frame, Function, Id, Profile, Table};
+use super::aggregate::{self, Locations};
+use crate::profile::{Event, Position, Profile, Sample, Table, Thread};
 
 /// Messages that follow each other are read as one, so samples are written this many at a time.
 const BATCH: usize = 1024;
 
-/// A frame that is in no library has no address that would mean anything to a reader.
-fn location(profile: &Profile, id: usize, frames: &[Id<Frame>]) -> messages::Location {
-    let line = |&frame: &Id<Frame>| {
-        let Frame { function, position, .. } = profile.frames[frame];
-        let (number, column) = position.map_or((0, 0), |at| (at.line, at.column));
-        messages::Line { function: function.index() as u64 + 1, number, column }
-    };
-    let frame = &profile.frames[frames[0]];
-    let (mapping, address) = (frame.code.map(|code| &profile.code[code]))
-        .and_then(|code| {
-            Some((code.library?.index() as u64 + 1, code.address.wrapping_add(frame.offset.into())))
-        })
-        .unwrap_or_default();
-    messages::Location {
-        id: id as u64 + 1,
-        mapping,
-        address,
-        lines: frames.iter().map(line).collect(),
-    }
-}
-
-/// pprof merges functions by name, and drops what stands between angle brackets.
-fn name(function: &Function) -> String {
-    match function.name.as_str() {
-        Function::ANONYMOUS => format!("(anonymous {})", function.place()),
-        "<unknown>" => "(unknown)".into(),
-        name => name.into(),
-    }
-}
-
-pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+/// Writes `samples`, which are of one event. Each has the labels that `labels` gives for its thread.
+pub fn write(
+    profile: &Profile,
+    samples: &[&Sample],
+    labels: fn(&Thread) -> Vec<(&'static str, String)>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut out = GzEncoder::new(out, Compression::fast());
     let mut strings = Table::default();
     let mut string = |text: &str| strings.intern(text.to_owned()).index() as u64;
     string("");
-    let mut labels = Vec::new();
-    for (_, thread) in profile.threads.iter() {
-        let texts = [
-            ("thread", thread.name.clone()),
-            ("pid", thread.pid.to_string()),
-            ("tid", thread.tid.to_string()),
-        ];
-        labels.push(
-            texts.map(|(key, text)| messages::Label { key: string(key), text: string(&text) }),
-        );
-    }
 
-    let mut totals = IndexMap::<_, [u64; 2], foldhash::fast::RandomState>::default();
-    for sample in &profile.samples {
-        let [count, weight] = totals.entry((sample.stack, sample.thread)).or_default();
-        (*count, *weight) = (*count + 1, weight.saturating_add(sample.weight));
-    }
-    // A location is a frame, after those that are inlined into it.
-    let mut locations = IndexSet::<Box<[Id<Frame>]>, foldhash::fast::RandomState>::default();
-    let (mut frames, mut batch) = (Vec::new(), messages::Profile::default());
-    for (index, (&(stack, thread), values)) in totals.iter().enumerate() {
-        frames.clear();
-        frames.extend(profile.frames_of(stack));
-        let ids = frames.split_inclusive(|&frame| !profile.frames[frame].inlined).map(|frames| {
-            1 + locations
-                .get_index_of(frames)
-                .unwrap_or_else(|| locations.insert_full(frames.into()).0) as u64
+    let (mut locations, mut threads) = (Locations::default(), HashMap::default());
+    let mut batch = messages::Profile::default();
+    for (index, ((stack, thread), samples)) in aggregate::group(samples).into_iter().enumerate() {
+        let labels: &Vec<_> = threads.entry(thread).or_insert_with(|| {
+            let label = |(key, text): (&str, String)| messages::Label {
+                key: string(key),
+                text: string(&text),
+            };
+            labels(&profile.threads[thread]).into_iter().map(label).collect()
         });
+        let count = samples.iter().map(|sample| profile.count(sample)).sum();
+        let weight = samples.iter().map(|sample| sample.weight).fold(0, u64::saturating_add);
         batch.samples.push(messages::Sample {
-            locations: ids.collect(),
-            values: values.into(),
-            labels: labels[thread.index()].to_vec(),
+            locations: locations.of(profile, stack).map(|id| id as u64).collect(),
+            values: vec![count, weight],
+            labels: labels.clone(),
         });
         if index % BATCH == 0 {
             out.write_all(&std::mem::take(&mut batch).encode_to_vec())?;
@@ -88,29 +50,62 @@ pub(super) fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     }
 
     let mut rest = batch;
-    rest.locations
-        .extend(locations.iter().enumerate().map(|(id, frames)| location(profile, id, frames)));
-    rest.functions.extend(profile.functions.iter().map(|(id, function)| messages::Function {
-        id: id.index() as u64 + 1,
-        name: string(&name(function)),
-        file: string(function.file.as_deref().unwrap_or_default()),
-        start_line: function.position.map_or(0, |at| at.line),
+    let line = |(function, Position { line, column })| messages::Line {
+        function: function as u64,
+        number: line,
+        column,
+    };
+    rest.locations.extend((1..).zip(locations.list(profile)).map(|(id, location)| {
+        messages::Location {
+            id,
+            mapping: location.mapping.0 as u64,
+            address: location.mapping.1,
+            lines: location.lines.into_iter().map(line).collect(),
+        }
     }));
-    rest.mappings.extend(profile.libraries.iter().map(|(id, library)| messages::Mapping {
-        id: id.index() as u64 + 1,
-        memory_limit: 1 << 47,
-        file: string(&library.path),
-        build_id: string(&hex::encode(&library.build_id)),
-        has_functions: true,
-    }));
-    let [count, time] = [("samples", "count"), ("cpu", "nanoseconds")]
+    for (id, (_, &function)) in (1..).zip(locations.functions.iter()) {
+        let function = &profile.functions[function];
+        rest.functions.push(messages::Function {
+            id,
+            name: string(&aggregate::name(function)),
+            file: string(function.file.as_deref().unwrap_or_default()),
+            start_line: function.position.map_or(0, |at| at.line),
+        });
+    }
+    for (id, (_, &library)) in (1..).zip(locations.libraries.iter()) {
+        let library = &profile.libraries[library];
+        let (file, build_id) = (string(&library.path), string(&hex::encode(&library.build_id)));
+        rest.mappings.push(messages::Mapping {
+            id,
+            memory_limit: 1 << 47,
+            file,
+            build_id,
+            has_functions: true,
+        });
+    }
+    let cpu = Event(Event::CPU.into());
+    let (name, unit) =
+        aggregate::value_type(samples.first().map_or(&cpu, |first| &profile.events[first.event]));
+    let [count, weight] = [("samples", "count"), (&name, unit)]
         .map(|(name, unit)| messages::ValueType { name: string(name), unit: string(unit) });
-    (rest.sample_types, rest.period_type) = (vec![count, time], Some(time));
-    if let Some((first, last)) = profile.samples.first().zip(profile.samples.last()) {
-        (rest.time_nanos, rest.period) = (profile.wall_time(first.time), first.weight);
-        rest.duration_nanos = last.time - first.time;
+    (rest.sample_types, rest.period_type) = (vec![count, weight], Some(weight));
+    if let Some((first, last)) = samples.first().zip(samples.last()) {
+        (rest.time_nanos, rest.duration_nanos) =
+            (profile.wall_time(first.time), last.time.saturating_sub(first.time));
+        rest.period = first.weight / profile.count(first).max(1);
     }
     rest.strings.extend(strings.iter().map(|(_, text)| text.clone()));
     out.write_all(&rest.encode_to_vec())?;
     out.finish().map(drop)
+}
+
+/// All that is known of a thread.
+pub(super) fn every_label(thread: &Thread) -> Vec<(&'static str, String)> {
+    let own = [
+        ("thread", thread.name.clone()),
+        ("pid", thread.pid.to_string()),
+        ("tid", thread.tid.to_string()),
+    ];
+    let of_process = thread.labels.iter().flat_map(|labels| labels.pairs());
+    own.into_iter().chain(of_process.map(|(name, value)| (name, value.into()))).collect()
 }

@@ -123,6 +123,25 @@ impl Compiled {
         Located { code: self.clone(), offset }
     }
 
+    /// Each place in it at which the position in the source changes.
+    pub fn places(self: &Rc<Self>) -> impl Iterator<Item = Located> {
+        self.positions.offsets().map(|offset| Located { code: self.clone(), offset })
+    }
+
+    /// Its instructions, if it is still in its place once they have been read. Bytecode has none.
+    pub(super) fn machine_code(&self, objects: &Objects) -> Option<Vec<u8>> {
+        if self.tier == Some(Tier::Ignition) {
+            return Some(Vec::new());
+        }
+        let bytes =
+            objects.memory.bytes(self.range.start, (self.range.end - self.range.start) as usize)?;
+        let in_place = match self.owner {
+            Owner::Js(_) => self.is_still_its_functions(objects),
+            Owner::Other(_) => header_of(objects, &self.range) == Some(self.header),
+        };
+        in_place.then_some(bytes)
+    }
+
     pub(super) fn weight(&self) -> usize {
         self.positions.weight() + size_of::<Self>()
     }

@@ -195,6 +195,11 @@ impl Heap {
         calls
     }
 
+    /// The instructions of `code`, if it is still there.
+    pub fn machine_code(&self, code: &Compiled) -> Option<Vec<u8>> {
+        code.machine_code(&self.objects)
+    }
+
     /// Forgets what was read, if that has become much.
     pub fn stay_light(&mut self) {
         if self.known.weight > MAX_WEIGHT {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use v8tap_common::identity::{HeapReader, Identity, untag};
+use v8tap_common::identity::{Identity, untag};
 use zerocopy::IntoBytes;
 
 use super::Layout;
@@ -74,12 +74,6 @@ pub(super) struct Objects {
     pub layout: Rc<Layout>,
     /// The instance types of the maps that are in read-only space, and so never move.
     types: RefCell<HashMap<u64, u16>>,
-}
-
-impl HeapReader for &Objects {
-    fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
-        self.memory.read_some(address, words.as_mut_bytes()) == size_of_val(words)
-    }
 }
 
 impl Objects {
@@ -220,11 +214,11 @@ impl Objects {
 
     /// The identity that the `SharedFunctionInfo` at `shared` has now.
     pub fn identity(&self, shared: u64) -> Option<Identity> {
-        self.layout.offsets.of_shared(&mut &*self, shared, &Identity::default())
+        self.layout.offsets.of_shared(&mut &*self.memory, shared, &Identity::default())
     }
 
     /// The identity that the `JSFunction` at `function` has now.
     pub fn identity_of_function(&self, function: u64) -> Option<Identity> {
-        self.layout.offsets.of_function(&mut &*self, function, &Identity::default())
+        self.layout.offsets.of_function(&mut &*self.memory, function, &Identity::default())
     }
 }

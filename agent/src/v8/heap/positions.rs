@@ -53,6 +53,11 @@ impl PositionTable {
         before.last().map_or(SourcePosition::UNKNOWN, |row| row.1)
     }
 
+    /// The offsets at which the position changes.
+    pub fn offsets(&self) -> impl Iterator<Item = i32> {
+        self.0.chunk_by(|a, b| a.1 == b.1).map(|rows| rows[0].0)
+    }
+
     /// Gives the code from `offset` on no position.
     pub fn end_at(&mut self, offset: i32) {
         self.0.retain(|row| row.0 < offset);

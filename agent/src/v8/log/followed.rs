@@ -38,6 +38,11 @@ impl FollowedLog {
         })
     }
 
+    /// Its size, as it was last observed.
+    pub fn bytes(&self) -> u64 {
+        self.file.len()
+    }
+
     /// The time before which all code has been observed.
     pub fn horizon(&self) -> u64 {
         self.growth.observed_at

@@ -77,6 +77,11 @@ impl Log {
         self.code.starting_in(starts, time).map(|found| found.code)
     }
 
+    /// How many ranges of code it remembers.
+    pub fn size(&self) -> usize {
+        self.code.size()
+    }
+
     /// A number that grows whenever code comes, moves or goes.
     pub fn changes(&self) -> u64 {
         self.changes
@@ -133,7 +138,7 @@ impl Log {
             b"code-creation" => self.add_code(reading, fields, born)?,
             b"code-source-info" => self.add_tables(reading, fields)?,
             b"code-move" => self.move_code(fields.address()?, fields.address()?, born),
-            b"code-delete" => self.changes += u64::from(self.code.delete(fields.address()?)),
+            b"code-delete" => self.changes += u64::from(self.code.delete(fields.address()?, born)),
             b"sfi-move" => {
                 let (from, to) = (fields.address()?, fields.address()?);
                 match self.functions.remove(&from) {
@@ -230,7 +235,7 @@ impl Log {
         self.starting_at(from).inspect(|code| code.start.set(to));
         if !self.code.move_code(from, to, born) {
             // Code from a snapshot is not listed, and must not take the name of what it lands on.
-            self.code.delete(to);
+            self.code.delete(to, born);
             self.counters.unknown_moves += 1;
         }
     }

@@ -1,15 +1,17 @@
-//! What the formats share that keep each thread's samples in time order.
+//! The samples of each thread, in time order.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
-use crate::profile::{Frame, Id, Profile, Sample, Stack, Thread};
+use super::{Frame, Id, Profile, Sample, Stack, Thread};
 
 /// One thread, under the last of its names.
-pub(super) struct Track<'a> {
+pub struct Track<'a> {
+    /// The thread.
     pub thread: &'a Thread,
+    /// Its samples.
     pub samples: Vec<&'a Sample>,
 }
 
@@ -17,14 +19,19 @@ impl Track<'_> {
     /// The threads, the busiest first.
     pub fn all(profile: &Profile) -> Vec<Track<'_>> {
         let mut tracks = IndexMap::<_, _, foldhash::fast::RandomState>::default();
+        let track_of: Vec<usize> = (profile.threads.iter())
+            .map(|(_, thread)| {
+                let track = Track { thread, samples: Vec::new() };
+                tracks.insert_full((thread.pid, thread.process_start, thread.tid), track).0
+            })
+            .collect();
         for sample in &profile.samples {
-            let thread = &profile.threads[sample.thread];
-            let track = (tracks.entry((thread.pid, thread.process_start, thread.tid)))
-                .or_insert(Track { thread, samples: Vec::new() });
-            track.thread = thread;
+            let track = &mut tracks[track_of[sample.thread.index()]];
+            track.thread = &profile.threads[sample.thread];
             track.samples.push(sample);
         }
-        let mut tracks: Vec<_> = tracks.into_values().collect();
+        let mut tracks: Vec<_> =
+            tracks.into_values().filter(|track| !track.samples.is_empty()).collect();
         tracks.sort_by_key(|track| Reverse(track.samples.len()));
         tracks
     }

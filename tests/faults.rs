@@ -1,0 +1,78 @@
+//! Things go wrong around a recording. The target is never harmed, and what was recorded opens.
+
+use rustix::process::Signal;
+
+use crate::support::{NODE, Scratch, js, runtime};
+
+#[test]
+fn samples_that_a_stopped_agent_has_no_room_for_are_counted() {
+    let scratch = Scratch::new();
+    let target = scratch.start_workload(&js(NODE, &[], "recursion.cjs"));
+    target.signal(Signal::STOP);
+    let (recorder, before) = (scratch.attach(target.pid(), &[]), target.cpu_seconds());
+    target.signal(Signal::CONT);
+    target.works_for(0.5);
+    recorder.signal(Signal::STOP);
+    target.works_for(2.5);
+    recorder.signal(Signal::CONT);
+    target.signal(Signal::STOP);
+    let taken = scratch.stop(recorder).samples.len() as f64;
+    let (lost, expected) = (
+        scratch.report("--view flat")["lost"].as_f64().unwrap(),
+        (target.cpu_seconds() - before) * 997.0,
+    );
+    assert!(
+        lost > 500.0 && ((taken + lost) / expected - 1.0).abs() < 0.05,
+        "{taken} and {lost}, not {expected}"
+    );
+}
+
+#[test]
+fn two_agents_watch_one_target_until_it_is_killed() {
+    let (first, second) = (Scratch::new(), Scratch::new());
+    let target = first.start_workload(&js(NODE, &[], "service.cjs"));
+    let recorders =
+        [&first, &second].map(|scratch| (scratch, scratch.attach(target.pid(), &["--off-cpu"])));
+    target.works_for(1.0);
+    target.signal(Signal::KILL);
+    for (scratch, recorder) in recorders {
+        assert!(scratch.read_after(recorder).through("divide").len() > 300);
+    }
+}
+
+#[test]
+fn attached_target_is_followed_through_an_exec() {
+    let scratch = Scratch::new();
+    let script = format!(
+        "process.on('SIGUSR2', () => process.execve('{}', ['node', 'shares.cjs', '1'])); setInterval(() => {{}}, 99); console.log('ready')",
+        runtime("node-22")
+    );
+    let target = scratch.start_workload(&[runtime(NODE), "-e".into(), script]);
+    let recorder = scratch.attach(target.pid(), &[]);
+    target.signal(Signal::USR2);
+    target.finish().succeeded();
+    crate::support::assert_share(
+        scratch.read_after(recorder).through("sixty"),
+        0.95,
+        "after the exec",
+        |sample| sample.complete,
+    );
+}
+
+#[test]
+fn full_disk_ends_a_recording_and_what_came_before_opens() {
+    let scratch = Scratch::new();
+    let target = scratch.start_workload(&js(NODE, &[], "service.cjs"));
+    let script = format!(
+        r#"mkdir small; mount -t tmpfs -o size=1m none small; (sleep 2; cat /dev/zero >small/filler) 2>/dev/null &
+        "$1" record -o small/out.v8tap -p {}; status=$?; cp small/out.v8tap .; exit $status"#,
+        target.pid()
+    );
+    let finished = scratch.shell(r#"exec unshare --mount sh -c "$1" sh "$0""#, &[script]).finish();
+    assert!(
+        finished.status == Some(1) && finished.stderr.contains("holds what came before"),
+        "{finished:?}"
+    );
+    scratch.read("out.v8tap").through("divide");
+    target.works_for(0.1);
+}

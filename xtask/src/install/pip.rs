@@ -1,0 +1,22 @@
+//! Python's packages.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use super::{apt, cache};
+
+/// The Python of an environment, in the cache's folder `name`, that has `package`.
+pub fn python(sh: &Shell, name: &str, package: &str) -> Result<PathBuf> {
+    let venv = cache::entry(sh, name, package, |dir| {
+        // Debian's Python lacks this module until `python3-venv` is installed.
+        let probe = cmd!(sh, "python3 -c 'import ensurepip'");
+        if probe.quiet().ignore_stderr().run().is_err() {
+            apt::install(sh, &["python3-venv", "ca-certificates"])?;
+        }
+        cmd!(sh, "python3 -m venv {dir}").run()?;
+        Ok(cmd!(sh, "{dir}/bin/pip install --quiet {package}").run()?)
+    })?;
+    Ok(venv.join("bin/python"))
+}
