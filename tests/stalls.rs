@@ -46,7 +46,10 @@ pub fn assert_planted_stalls(runtime: &str, milliseconds: u32) -> Scratch {
     // Only starting the worker can make another.
     let others =
         stalls.iter().filter(|stall| planted.iter().all(|(name, ..)| !has_frame(stall, name)));
-    assert!(others.count() <= 2 && has_frame(&stalls[0], "busyLoop"), "{runtime}\n{text}");
+    assert!(
+        others.count() <= 2 && stalls.first().is_some_and(|first| has_frame(first, "busyLoop")),
+        "{runtime}\n{text}"
+    );
     for (name, call, took) in planted {
         let stall = stalls
             .iter()

@@ -6,9 +6,10 @@ use zerocopy::IntoBytes;
 
 use crate::process::Memory;
 
-/// The words of `uv_loop_t` that point to its metrics, and to the loop itself.
+/// The words of `uv_loop_t` that point to its metrics, and to the loop itself. A mutex before that
+/// is a word longer in glibc on arm64.
 const METRICS_WORD: usize = 5;
-const SELF_WORD: usize = 23;
+const SELF_WORDS: Range<usize> = 23..25;
 /// In the metrics: the flag that node sets on a loop that runs JS, and the words of a [`Reading`].
 const COUNTS_IDLE_TIME: u64 = 1;
 const TURN_WORD: usize = 1;
@@ -43,9 +44,9 @@ impl Loop {
         let mut words =
             vec![0_u64; range.end.saturating_sub(start).min(MAX_SEARCHED_BYTES) as usize / 8];
         memory.read_some(start, words.as_mut_bytes());
-        (start..).step_by(8).zip(words.windows(SELF_WORD + 1)).find_map(|(address, words)| {
+        (start..).step_by(8).zip(words.windows(SELF_WORDS.end)).find_map(|(address, words)| {
             let found = Self { address, metrics: words[METRICS_WORD] };
-            (words[SELF_WORD] == address && found.read(memory).is_some()).then_some(found)
+            (words[SELF_WORDS].contains(&address) && found.read(memory).is_some()).then_some(found)
         })
     }
 

@@ -60,7 +60,11 @@ function paint() {
     const [x, width] = extent(cell);
     context.globalAlpha = depth < rootDepth || (flame.found !== null && !found) ? 0.45 : 1;
     context.fillStyle = colours[found ? 'found' : colourOf(cell)];
+    const opacity = context.globalAlpha;
+    // Neighbours of one kind differ a little.
+    context.globalAlpha *= 1 - (((flame.functions[index].id ?? 0) * 7) % 11) / 40;
     context.fillRect(x, y, Math.max(width - 1, 0.6), ROW - 1);
+    context.globalAlpha = opacity;
     if (width < 24) continue;
     context.save();
     context.beginPath();

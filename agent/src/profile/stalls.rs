@@ -65,7 +65,7 @@ pub struct Breakdown<'a> {
     pub call: Option<&'a str>,
     /// The stack that took most of it.
     pub stack: Option<Id<Stack>>,
-    /// The innermost function of the program's own in that stack, or else the innermost in JS.
+    /// The innermost JS function in that stack that took most of it: one of the program's own, if any did.
     pub cause: Option<Id<Function>>,
 }
 
@@ -181,9 +181,21 @@ impl Profile {
                 *total = total.saturating_add(nanoseconds);
             }
         }
-        // Samples differ in their instructions, so the path of JS functions is chosen first.
-        let path = heaviest(stacks.iter().map(|(&stack, &total)| (js_path(stack), total)))
-            .unwrap_or_default();
+        // Samples differ in their instructions, so the path of JS functions is chosen first, a call
+        // at a time. The cause is in the part of it that has most of the time.
+        let mut paths: Vec<_> =
+            stacks.into_iter().map(|(stack, total)| (js_path(stack), stack, total)).collect();
+        let (whole, mut shared) = (sum(paths.iter().map(|path| path.2)), Vec::new());
+        for depth in 0.. {
+            let callee = |path: &[Id<Function>]| path.iter().rev().nth(depth).copied();
+            let next =
+                heaviest(paths.iter().map(|(path, _, total)| (callee(path), *total))).flatten();
+            paths.retain(|(path, ..)| callee(path) == next);
+            let Some(next) = next else { break };
+            if sum(paths.iter().map(|path| path.2)) >= whole / 2 || shared.is_empty() {
+                shared.push(next);
+            }
+        }
         let is_own = |&&function: &&Id<Function>| {
             self.functions[function].file.as_deref().is_none_or(|file| !file.starts_with("node:"))
         };
@@ -193,8 +205,8 @@ impl Profile {
             blocked,
             runnable: left,
             call: heaviest(waits.map(|wait| (wait.call.as_deref(), wait.nanoseconds))).flatten(),
-            stack: heaviest(stacks.into_iter().filter(|&(stack, _)| js_path(stack) == path)),
-            cause: path.iter().find(is_own).or(path.first()).copied(),
+            stack: heaviest(paths.into_iter().map(|(_, stack, total)| (stack, total))),
+            cause: shared.iter().rfind(is_own).or(shared.last()).copied(),
         }
     }
 }
