@@ -1,4 +1,5 @@
 // Type-checks the source of rxjs once, from cold. The unit of work is that check.
+// With AGAIN in the environment, it goes on checking.
 'use strict';
 
 const { cpuMicros, finish, ready } = require('./harness.js');
@@ -8,4 +9,5 @@ ready(() => {
   const start = cpuMicros();
   check();
   finish(cpuMicros() - start);
+  if (process.env.AGAIN) setInterval(check);
 });

@@ -55,6 +55,33 @@ pub fn map_bytes(pid: Pid) -> Result<f64> {
     total(pid, "bpf-map", "map_id", "memlock")
 }
 
+/// How many entries the maps have whose key is a pid.
+pub fn entries_by_pid(pid: Pid) -> Result<usize> {
+    const BPF_MAP_GET_NEXT_KEY: libc::c_int = 4;
+    let (pidfd, mut entries) = (pidfd_open(pid, PidfdFlags::empty())?, 0);
+    for fd in descriptors(pid, "bpf-map")? {
+        let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{fd}"))?;
+        if info.contains("map_type:\t1\n") && info.contains("key_size:\t4\n") {
+            // No process has the pid 0, and a key that is not there leads to the first.
+            let (map, mut key) = (pidfd_getfd(&pidfd, fd, PidfdGetfdFlags::empty())?, 0_u32);
+            let attributes = [map.as_raw_fd() as u64, &raw mut key as u64, &raw mut key as u64];
+            // SAFETY: the attributes are the map, and the places of a key and of the next one.
+            while unsafe {
+                libc::syscall(
+                    libc::SYS_bpf,
+                    BPF_MAP_GET_NEXT_KEY,
+                    &raw const attributes,
+                    size_of_val(&attributes),
+                )
+            } == 0
+            {
+                entries += 1;
+            }
+        }
+    }
+    Ok(entries)
+}
+
 /// Sums a field of `fdinfo`, once for each object however many descriptors lead to it.
 fn total(pid: Pid, kind: &str, id_field: &str, field: &str) -> Result<f64> {
     let mut by_id = HashMap::new();

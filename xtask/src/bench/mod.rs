@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what v8tap costs, beside `perf record -g`, `--cpu-prof` and @datadog/pprof.
 
+mod daemon_cost;
 mod descriptors;
 mod figures;
 mod log_cost;
@@ -11,6 +12,7 @@ mod recording_cost;
 mod sample_cost;
 mod target;
 mod timer_floor;
+mod view_cost;
 
 use std::env;
 use std::path::PathBuf;
@@ -37,9 +39,17 @@ pub struct Options {
     /// Run only this workload
     #[arg(long)]
     workload: Option<Workload>,
-    /// Measure the reading of V8's logs instead
-    #[arg(long, conflicts_with = "workload")]
-    logs: bool,
+    /// What to measure; may be a list
+    #[arg(
+        long,
+        value_enum,
+        value_delimiter = ',',
+        default_value = "added,off-cpu,own,sample,daemon,view"
+    )]
+    only: Vec<Part>,
+    /// The length of the soak
+    #[arg(long, value_name = "N", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    soak_minutes: u32,
     /// How often each figure is taken; whole recordings are made at most three times
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(2..))]
     rounds: u32,
@@ -49,6 +59,27 @@ pub struct Options {
     /// The length of a whole recording of fastify [default: 12 times --seconds]
     #[arg(long, value_name = "S", value_parser = value_parser!(u32).range(1..))]
     recording_seconds: Option<u32>,
+}
+
+/// A part of the benchmark.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// The CPU time added to the target
+    Added,
+    /// The same with --off-cpu, on fastify
+    OffCpu,
+    /// The profiler's own time and memory
+    Own,
+    /// One sample
+    Sample,
+    /// The daemon, with ten busy processes
+    Daemon,
+    /// The page and the commands, on a million samples
+    View,
+    /// Reading V8's logs
+    Logs,
+    /// The daemon, for half an hour, with a thousand short-lived processes
+    Soak,
 }
 
 /// What [`run`] installed and built, for [`measure`].
@@ -92,22 +123,37 @@ pub fn measure(sh: &Shell, tools: &Tools, options: &Options) -> Result<()> {
 
     let recording_seconds = options.recording_seconds.unwrap_or(12 * options.seconds);
     let mut scoreboard = Scoreboard::default();
-    if options.logs {
-        log_cost::measure(tools, options.rounds, &mut scoreboard)?;
-        scoreboard.print();
-        return Ok(());
-    }
+    let (board, wants, few_rounds) =
+        (&mut scoreboard, |part| options.only.contains(&part), options.rounds.min(3));
     let all = [Workload::Tsc, Workload::Fastify, Workload::FastifySerial];
     for workload in
         all.into_iter().filter(|&workload| options.workload.is_none_or(|only| only == workload))
     {
-        overhead::measure(tools, workload, options.rounds, options.seconds, &mut scoreboard)?;
-        if workload != Workload::FastifySerial {
-            let rounds = options.rounds.min(3);
-            recording_cost::measure(tools, workload, rounds, recording_seconds, &mut scoreboard)?;
+        if wants(Part::Added) {
+            overhead::measure(tools, workload, options.rounds, options.seconds, board)?;
+        }
+        if wants(Part::OffCpu) && workload != Workload::Tsc {
+            overhead::measure_off_cpu(tools, workload, few_rounds, options.seconds)?;
+        }
+        if wants(Part::Own) && workload != Workload::FastifySerial {
+            recording_cost::measure(tools, workload, few_rounds, recording_seconds, board)?;
+        }
+        if wants(Part::View) && workload != Workload::FastifySerial {
+            view_cost::measure(tools, workload, few_rounds, board)?;
         }
     }
-    sample_cost::measure(tools, options.rounds, &mut scoreboard)?;
+    if wants(Part::Sample) {
+        sample_cost::measure(tools, options.rounds, board)?;
+    }
+    if wants(Part::Daemon) {
+        daemon_cost::measure(tools, board)?;
+    }
+    if wants(Part::Logs) {
+        log_cost::measure(tools, options.rounds, board)?;
+    }
+    if wants(Part::Soak) {
+        daemon_cost::soak(sh, tools, options.soak_minutes)?;
+    }
     scoreboard.print();
     Ok(())
 }

@@ -27,6 +27,31 @@ const CONFIGURATIONS: [Profiler; 6] = [
 ];
 const V8TAP: usize = 2;
 
+/// Prints what `--off-cpu` adds to a server's CPU time, and takes itself. Its tracepoint cannot be
+/// turned off between turns, so whole runs alternate.
+pub fn measure_off_cpu(tools: &Tools, workload: Workload, rounds: u32, seconds: u32) -> Result<()> {
+    let run = |options: &[&str]| -> Result<[f64; 2]> {
+        let mut target = Target::start(tools, workload, seconds, |node| node)?;
+        let (v8tap, start) = (recorder::attach_v8tap(tools, &target, options)?, Instant::now());
+        target.go()?;
+        let micros = target.result_within(target.time_limit)?;
+        ensure!(micros.is_some(), "{workload} did not finish in time");
+        Ok([
+            micros.unwrap_or_default(),
+            100.0 * recorder::stop(v8tap)?.cpu.div_duration_f64(start.elapsed()),
+        ])
+    };
+    let rounds =
+        (0..rounds).map(|_| Ok([run(&[])?, run(&["--off-cpu"])?])).collect::<Result<Vec<_>>>()?;
+    let row = |(side, name): (usize, &str)| {
+        let figure = |index: usize| Figure::of(&rounds, |round| round[side][index]).to_string();
+        [name.to_owned(), figure(0), figure(1)]
+    };
+    let header = [&workload.to_string()[..], "CPU a request, µs", "v8tap's own CPU, % of a core"];
+    print_table(header, ["record", "record --off-cpu"].into_iter().enumerate().map(row));
+    Ok(())
+}
+
 /// Measures, prints and scores the added CPU on one workload.
 pub fn measure(
     tools: &Tools,
@@ -133,7 +158,7 @@ impl Contender {
         let target = Target::start(tools, workload, seconds, |node| profiler.configure(node))?;
         let (recorder, timers) = match profiler {
             Profiler::V8tap => {
-                let v8tap = recorder::attach_v8tap(tools, &target)?;
+                let v8tap = recorder::attach_v8tap(tools, &target, &[])?;
                 let timers = PerfEvents::of(v8tap.pid())?;
                 (Some(v8tap), Some(timers))
             }

@@ -14,10 +14,10 @@ use super::{RATE, Tools};
 pub const V8TAP_FILE: &str = "profile.v8tap";
 pub const PERF_FILE: &str = "perf.data";
 
-/// Attaches v8tap, and returns once it samples.
-pub fn attach_v8tap(tools: &Tools, target: &Target) -> Result<Process> {
+/// Attaches v8tap with more `options`, and returns once it samples.
+pub fn attach_v8tap(tools: &Tools, target: &Target, options: &[&str]) -> Result<Process> {
     let (v8tap, pid, rate) = (&tools.v8tap, target.pid().to_string(), RATE.to_string());
-    let record = cmd!(target.sh, "{v8tap} record -p {pid} -F {rate} -o {V8TAP_FILE}");
+    let record = cmd!(target.sh, "{v8tap} record -p {pid} -F {rate} -o {V8TAP_FILE} {options...}");
     let mut v8tap = Process::spawn(record, |io| io.stdout(Stdio::null()).stderr(Stdio::piped()))?;
     await_line(v8tap.child.stderr.as_mut().context("no pipe")?, "Sampling")?;
     Ok(v8tap)

@@ -85,7 +85,7 @@ pub fn measure(
 }
 
 fn record_with_v8tap(tools: &Tools, mut target: Target) -> Result<(Cost, Value)> {
-    let v8tap = recorder::attach_v8tap(tools, &target)?;
+    let v8tap = recorder::attach_v8tap(tools, &target, &[])?;
     work(&mut target)?;
     let map_bytes = descriptors::map_bytes(v8tap.pid())?;
     let end = Instant::now();

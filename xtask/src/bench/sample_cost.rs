@@ -64,7 +64,7 @@ fn run_round(tools: &Tools) -> Result<Round> {
     // Timing costs a little itself, so it is on only here.
     let _statistics = descriptors::enable_bpf_statistics()?;
     let started = SystemTime::now().duration_since(UNIX_EPOCH)?;
-    let v8tap = recorder::attach_v8tap(tools, &target)?;
+    let v8tap = recorder::attach_v8tap(tools, &target, &[])?;
     sleep(RECORDING);
     target.processes().try_for_each(Process::pause)?;
     let nanos = descriptors::program_total(v8tap.pid(), "run_time_ns")?;
