@@ -44,8 +44,9 @@ fn record_logs_them_on_every_runtime_and_leaves_nothing_behind() {
 #[test]
 fn finished_log_has_them() {
     let scratch = Scratch::new();
+    // V8's ticks lose the caller of the builtins that Sparkplug's code calls.
     scratch
-        .start(&js(NODE, &[NATIVES, "--prof", "--log-deopt"], "deopts.cjs"))
+        .start(&js(NODE, &[NATIVES, "--prof", "--log-deopt", "--no-sparkplug"], "deopts.cjs"))
         .finish()
         .succeeded();
     assert_known_deopts(&scratch.json("report . --view deopts --json"), "log");

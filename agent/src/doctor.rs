@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use crate::live::{self, Inspection};
-use crate::native::KernelSymbols;
 use crate::profile::printable;
 use crate::sampler::{Sampler, Trigger};
 use crate::v8::SourceKind;
@@ -55,8 +54,8 @@ impl Findings {
             rustix::system::uname().release().to_string_lossy(),
             std::env::consts::ARCH
         );
-        match Sampler::load(99, &[Trigger::CPU])
-            .and_then(|mut sampler| sampler.check_events().map(|()| sampler.limits()))
+        match Sampler::load(99, &[Trigger::CPU], 1)
+            .and_then(|sampler| sampler.check_events().map(|()| sampler.limits()))
         {
             Ok(None) => self.add(
                 Verdict::Ok,
@@ -64,11 +63,6 @@ impl Findings {
             ),
             Ok(Some(limits)) => self.add(Verdict::Limited, format!("{machine}: {limits}")),
             Err(error) => self.add(Verdict::Failed, format!("{machine}: {error:#}")),
-        }
-        if KernelSymbols::read().are_hidden() {
-            self.add(Verdict::Limited, "kernel frames have no names: that needs CAP_SYSLOG, and kernel.kptr_restrict below 2");
-        } else {
-            self.add(Verdict::Ok, "kernel frames have names");
         }
     }
 

@@ -44,7 +44,10 @@ pub type Open<'a> = &'a dyn Fn(&str) -> io::Result<File>;
 impl SourceMap {
     /// Loads the map that `script` names as `url`. Nothing is ever fetched from a network.
     pub fn load(script: &Script, url: &str, open: Open) -> Result<Self> {
-        let source = script.source.as_ref().context("its text cannot be read")?;
+        let source = || {
+            let kept = script.source.as_ref().filter(|source| source.text.keep().is_some());
+            kept.context("its text cannot be read")
+        };
         let script_url = script
             .name
             .as_deref()
@@ -63,7 +66,7 @@ impl SourceMap {
             if let Some(Ok(on_disk)) =
                 script_url.as_ref().and_then(local_path).map(|path| read(open, &path))
             {
-                let running = source.text.whole();
+                let running = source()?.text.whole();
                 ensure!(
                     running.trim_start_matches('\u{feff}') == on_disk,
                     "it has changed on disk since it was loaded, so {path} is stale"
@@ -76,7 +79,7 @@ impl SourceMap {
             DecodedMap::Index(index) => index.flatten().context("its source map is broken")?,
             DecodedMap::Hermes(_) => bail!("its source map is for another engine"),
         };
-        ensure!(fits(&map, source), "its source map is stale: it does not fit the script");
+        ensure!(fits(&map, source()?), "its source map is stale: it does not fit the script");
         Ok(Self { map, base, sources: RefCell::default() })
     }
 

@@ -138,3 +138,6 @@ pub struct StackPage {
     /// Its contents.
     pub words: [u64; PAGE_BYTES / 8],
 }
+
+/// The room for a kernel symbol, with its offset, its size and its module.
+pub const SYMBOL_BYTES: usize = 640;

@@ -15,6 +15,7 @@ mod maps;
 mod rules;
 mod sample;
 mod scratch;
+mod symbols;
 
 use v8tap_common::arch::{self, Arch};
 

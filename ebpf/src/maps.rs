@@ -4,7 +4,7 @@ use aya_ebpf::Global;
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
-use v8tap_common::record::ThreadState;
+use v8tap_common::record::{SYMBOL_BYTES, ThreadState};
 use v8tap_common::tables::{
     AddressSpace, BlockKey, BlockRows, MAX_ADDRESS_SPACES, MAX_BLOCKS, MAX_TARGETS, Settings,
     Target, UnwindTable,
@@ -36,6 +36,10 @@ pub static RECORDS: RingBuf = RingBuf::with_byte_size(4096, 0);
 /// The answer to the agent's latest question about a thread.
 #[map]
 pub static THREAD_STATE: Array<ThreadState> = Array::with_max_entries(1, 0);
+
+/// The same for a kernel address.
+#[map]
+pub static KERNEL_SYMBOL: Array<[u8; SYMBOL_BYTES]> = Array::with_max_entries(1, 0);
 
 /// Samples for which `RECORDS` had no room.
 #[map]

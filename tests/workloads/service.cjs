@@ -41,6 +41,8 @@ process.on('SIGUSR2', function stall() {
   wait(600);
   say('stalled');
 });
+// Maglev gives all of a loop that it has peeled the line of its header.
+if (Number.parseInt(process.versions.node, 10) >= 22) require('node:v8').setFlagsFromString('--no-maglev-loop-peeling');
 turn();
 setTimeout(() => say('ready'), 500);
 if (process.argv[2]) setTimeout(() => process.exit(), 1000 * process.argv[2]);

@@ -20,7 +20,7 @@ function busyLoop() {
 }
 
 async function microtasks() {
-  for (const lasts = deadline(); lasts(); await null) spin(100_000);
+  for (const lasts = deadline(); lasts(); await Promise.resolve()) spin(100_000);
 }
 
 function backtracking() {

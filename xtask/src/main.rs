@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod ebpf;
+mod fuzz;
 mod install;
 mod lint;
 mod package;
@@ -42,6 +43,8 @@ enum Task {
         #[command(flatten)]
         options: bench::Options,
     },
+    /// Fuzz the readers of files and of the heap
+    Fuzz(fuzz::Options),
     /// Rebuild the eBPF objects in agent/bpf
     Ebpf {
         /// Write nothing; fail if the objects differ from their source
@@ -56,6 +59,7 @@ fn run(task: Task) -> Result<()> {
         Task::Demo => demo::run(&sh),
         Task::Vm(options) => vm::run(&sh, &options),
         Task::Package { arm64 } => package::run(&sh, arm64),
+        Task::Fuzz(options) => fuzz::run(&sh, &options),
         Task::Bench(_) => bench::run(&sh),
         Task::Measure { tools, options } => bench::measure(&sh, &tools, &options),
         Task::Test(options) => test::run(&sh, &options),

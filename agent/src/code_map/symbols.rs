@@ -1,6 +1,4 @@
-//! Static code: the symbols of one file, or of the kernel.
-
-use std::ops::Range;
+//! Static code: the symbols of one file.
 
 /// One symbol. `N` is its name, or where to find that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,9 +22,9 @@ impl<N> Default for SymbolTable<N> {
 }
 
 impl<N> SymbolTable<N> {
-    /// Orders `symbols`. Those at one address keep their order.
+    /// Orders `symbols`.
     pub fn new(mut symbols: Vec<Symbol<N>>) -> Self {
-        symbols.sort_by_key(|symbol| symbol.start);
+        symbols.sort_unstable_by_key(|symbol| symbol.start);
         symbols.shrink_to_fit();
         Self(symbols)
     }
@@ -35,12 +33,6 @@ impl<N> SymbolTable<N> {
     pub fn preceding(&self, address: u64) -> &[Symbol<N>] {
         let before = &self.0[..self.0.partition_point(|symbol| symbol.start <= address)];
         before.chunk_by(|a, b| a.start == b.start).next_back().unwrap_or_default()
-    }
-
-    /// The symbols that start in `range`, and the one before them, which may reach into it.
-    pub fn around(&self, range: Range<u64>) -> &[Symbol<N>] {
-        let index = |address| self.0.partition_point(|symbol| symbol.start < address);
-        self.0.get(index(range.start).saturating_sub(1)..index(range.end)).unwrap_or_default()
     }
 
     /// The names of the symbol that contains `address`: it may have aliases.

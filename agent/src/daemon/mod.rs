@@ -76,6 +76,7 @@ async fn serve(options: Options) -> Result<()> {
     if let Some(reason) = feed.session.without_ebpf() {
         bail!("the daemon needs eBPF: {reason}");
     }
+    feed.session.check_events()?;
     let (store, (snapshots, snapshot_thread)) =
         (Store::open(&options.folder, &metrics)?, snapshots::start(options.folder.clone()));
     let mut daemon = Daemon {

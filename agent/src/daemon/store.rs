@@ -87,13 +87,15 @@ impl Store {
 
     /// Queues `flush`, and returns whether the next one should start a segment.
     pub fn write(&mut self, flush: Flush, limits: History) -> bool {
+        // What the disk wished before this flush, a new segment has granted.
+        let wanted = self.wants_segment.swap(false, Ordering::Relaxed) && !flush.starts_segment;
         let samples = flush.samples;
         self.dropping = self.dropping && !flush.starts_segment
             || self.jobs.try_send(Job::Write(flush, limits)).is_err();
         if self.dropping {
             self.metrics.unwritten.inc_by(samples);
         }
-        self.wants_segment.swap(false, Ordering::Relaxed) || self.dropping
+        wanted || self.dropping
     }
 
     /// Runs `action` once all that has been queued is on the disk. Returns whether it will.

@@ -38,13 +38,25 @@ pub struct Flush {
 }
 
 impl Feed {
-    /// Gets ready to sample.
+    /// Starts sampling the processes `pids`, and returns their pids and names too.
+    pub fn attach(pids: &[u32], sampling: &Sampling) -> Result<(Self, String)> {
+        let processes: Vec<_> = pids.iter().copied().map(super::find).collect::<Result<_>>()?;
+        let mut feed = Self::with_room(sampling, pids.len() as u32)?;
+        let title = feed.session.attach(&processes)?;
+        Ok((feed, title))
+    }
+
+    /// Gets ready to sample any number of processes.
     pub fn new(sampling: &Sampling) -> Result<Self> {
+        Self::with_room(sampling, u32::MAX)
+    }
+
+    fn with_room(sampling: &Sampling, most_targets: u32) -> Result<Self> {
         // Without eBPF, each of a target's threads takes a descriptor for each CPU.
         let open_files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
         let raised = rustix::process::Rlimit { current: open_files.maximum, ..open_files };
         rustix::process::setrlimit(rustix::process::Resource::Nofile, raised)?;
-        let session = Session::new(sampling.clone())?;
+        let session = Session::new(sampling.clone(), most_targets)?;
         Ok(Self { session, flushed: Instant::now(), writer: Writer::new()?, segment_started: None })
     }
 

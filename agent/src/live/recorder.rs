@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use super::added_flags::{self, AddedFlags};
 use super::command::Environment;
 use super::deopt_log::DeoptLog;
-use super::{Feed, Sampling, attach, command};
+use super::{Feed, Sampling, command};
 use crate::output::{Output, dated_recording, time_stamp, with_suffix};
 use crate::profile::printable;
 use crate::recording::HEADER;
@@ -164,10 +164,7 @@ struct Started {
 fn start(options: &Options) -> Result<Started> {
     match &options.subject {
         Subject::Processes(pids) => {
-            let processes: Vec<_> =
-                pids.iter().map(|&pid| attach::find(pid)).collect::<Result<_>>()?;
-            let mut feed = Feed::new(&options.sampling)?;
-            let subject = feed.session.attach(&processes)?;
+            let (feed, subject) = Feed::attach(pids, &options.sampling)?;
             Ok(Started { feed, child: None, deopt_log: None, subject })
         }
         Subject::Command(arguments) => {

@@ -31,6 +31,8 @@ pub struct Appetite {
     pub(super) segment_duration: Duration,
     /// Or when its tables take about this much.
     pub(super) segment_bytes: usize,
+    /// What has been read from all heaps takes about this much.
+    pub(super) heap_bytes: usize,
     /// Whether a target's files are followed even if its heap can be read.
     pub(super) all_sources: bool,
     /// A target's files are given up if they grow by more than this at once, or by an eighth of it in
@@ -43,6 +45,7 @@ impl Appetite {
     pub const RECORDING: Self = Self {
         segment_duration: Duration::from_mins(10),
         segment_bytes: 24 << 20,
+        heap_bytes: 32 << 20,
         all_sources: true,
         source_bytes: 2 << 30,
     };
@@ -50,6 +53,7 @@ impl Appetite {
     pub const DAEMON: Self = Self {
         segment_duration: Duration::from_mins(5),
         segment_bytes: 6 << 20,
+        heap_bytes: 16 << 20,
         all_sources: false,
         source_bytes: 64 << 20,
     };

@@ -94,6 +94,17 @@ impl Target {
         Some(self.code.borrow().jit.borrow().heap.as_ref()?.heap.layout().offsets)
     }
 
+    /// About how much memory has gone to what was read from its heap.
+    pub fn heap_weight(&self) -> usize {
+        let code = self.code.borrow();
+        let own = code.jit.borrow().heap.as_ref().map(|frames| frames.heap.weight());
+        own.filter(|_| code.forked_at.is_none()).unwrap_or(0)
+    }
+
+    pub fn forget_heap(&self) {
+        self.code.borrow().jit.borrow_mut().heap.iter_mut().for_each(HeapFrames::forget);
+    }
+
     /// The files that are followed for it.
     pub fn own_sources(&self) -> Vec<SourceKind> {
         let code = self.code.borrow();

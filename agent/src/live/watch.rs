@@ -45,9 +45,8 @@ impl Watch {
         let shared = recent.clone();
         std::thread::spawn(move || {
             let result = super::block_on(async {
-                let processes: Vec<_> = pids.into_iter().map(super::find).collect::<Result<_>>()?;
-                let mut feed = Feed::new(&sampling)?;
-                started.send(Ok(feed.session.attach(&processes)?))?;
+                let (feed, title) = Feed::attach(&pids, &sampling)?;
+                started.send(Ok(title))?;
                 sample(feed, &shared).await
             });
             let mut recent = shared.lock().unwrap_or_else(PoisonError::into_inner);

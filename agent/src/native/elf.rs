@@ -4,12 +4,11 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use v8tap_common::rule::Rule;
-use v8tap_common::tables::BLOCK_BITS;
 
 use super::Image;
 use super::debug_file::Candidate;
 use super::symbols::Symbols;
-use super::unwind::{Block, UnwindInfo};
+use super::unwind::UnwindInfo;
 
 /// A mapped ELF file.
 #[derive(Debug)]
@@ -73,32 +72,36 @@ impl ElfFile {
         self.symbols().is_some_and(|symbols| symbols.complete)
     }
 
-    fn unwind(&self) -> &UnwindInfo {
-        self.unwind
-            .get_or_init(|| self.image.as_ref().and_then(UnwindInfo::read).unwrap_or_default())
+    fn unwind(&self) -> Option<(&UnwindInfo, &Image)> {
+        let image = self.image.as_ref()?;
+        Some((self.unwind.get_or_init(|| UnwindInfo::read(image)), image))
     }
 
-    /// The unwind rules of the block with this number.
-    pub fn block(&self, number: u32) -> Block {
-        self.unwind().block(number, self.image.iter().flat_map(Image::code))
+    /// The unwind rule from each offset up to the next, in the block with this number.
+    pub fn block(&self, number: u32) -> Vec<(u16, Rule)> {
+        self.unwind().map_or_else(
+            || vec![(0, Rule::FRAME_POINTER)],
+            |(unwind, image)| unwind.block(image, number),
+        )
     }
 
     /// The unwind rule at a file offset.
     pub fn rule(&self, offset: u64) -> Rule {
-        let rows = self.block((offset >> BLOCK_BITS) as u32);
-        rows[rows.partition_point(|&(start, _)| start <= offset as u16) - 1].1
+        self.unwind().map_or(Rule::FRAME_POINTER, |(unwind, image)| unwind.rule(image, offset))
     }
 
     /// The longest run of addresses that has no unwind information.
     pub fn largest_unwind_gap(&self) -> Option<Range<u64>> {
-        self.unwind().largest_gap()
+        self.unwind().and_then(|(unwind, image)| unwind.index.largest_gap(image))
     }
 
     /// The function at a file offset. In a stripped file, unwind information still gives its bounds.
     pub fn function(&self, offset: u64) -> NativeFunction {
         let address =
             self.image.as_ref().and_then(|image| image.address_of(offset)).unwrap_or(offset);
-        let bounds = || self.unwind().function_bounds(address);
+        let bounds = || {
+            self.unwind().and_then(|(unwind, image)| unwind.index.function_bounds(image, address))
+        };
         let (name, (start, size)) =
             match self.symbols().and_then(|symbols| symbols.find(address, bounds)) {
                 Some(symbol) => (Some(symbol.name), (symbol.start, symbol.size)),

@@ -11,6 +11,7 @@ use object::{LittleEndian as LE, ReadCache};
 
 /// The most that is read from a file at once. Chromium's largest table is a tenth of this.
 const MAX_READ_BYTES: u64 = 512 << 20;
+const SYMBOLS_AT_ONCE: usize = 2048;
 
 /// A range of the file that has an address.
 #[derive(Clone, Copy, Debug, Default)]
@@ -121,10 +122,21 @@ impl Image {
     }
 
     /// Calls `visit` with each defined entry of the symbol table of this name.
-    pub(super) fn for_each_symbol(&self, table: &str, visit: impl FnMut(&Sym64<LE>)) {
-        let bytes = self.read_section(table).unwrap_or_default();
-        let symbols: &[Sym64<LE>] = object::slice_from_all_bytes(&bytes).unwrap_or_default();
-        symbols.iter().filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF).for_each(visit);
+    pub(super) fn for_each_symbol(&self, table: &str, mut visit: impl FnMut(&Sym64<LE>)) {
+        let Some(table) = self.section(table).filter(|table| table.size <= MAX_READ_BYTES) else {
+            return;
+        };
+        let mut bytes = vec![0; SYMBOLS_AT_ONCE * size_of::<Sym64<LE>>()];
+        for offset in table.offsets().step_by(bytes.len()) {
+            let length =
+                self.read_some(offset, &mut bytes).min((table.offsets().end - offset) as usize);
+            let symbols: &[Sym64<LE>] =
+                object::slice_from_all_bytes(&bytes[..length]).unwrap_or_default();
+            symbols
+                .iter()
+                .filter(|symbol| symbol.st_shndx.get(LE) != elf::SHN_UNDEF)
+                .for_each(&mut visit);
+        }
     }
 
     /// The name and address of each exported variable whose name starts with one of `prefixes`.

@@ -1,12 +1,12 @@
-//! Native code: ELF files with their symbols and unwind rules, and the kernel's symbols. One file
-//! is shared by every process that maps it.
+//! Native code: ELF files with their symbols and unwind rules. One file is shared by every process
+//! that maps it.
 
 mod cache;
 mod debug_file;
+mod eh_frame;
 mod elf;
 pub mod frameless;
 mod image;
-mod kernel;
 mod logged;
 mod rules;
 mod search;
@@ -18,7 +18,6 @@ use std::rc::Rc;
 pub use cache::FileCache;
 pub use elf::{ElfFile, NativeFunction};
 pub use image::Image;
-pub use kernel::KernelSymbols;
 pub use logged::LoggedLibraries;
 
 /// A process's executable memory, with the ELF files behind it.

@@ -1,18 +1,16 @@
 //! Reduces one row of `.eh_frame` to a [`Rule`].
 
 use gimli::{
-    CfaRule, CommonInformationEntry, EndianSlice, LittleEndian, Operation, Register, RegisterRule,
-    UnwindExpression, UnwindTableRow, Vendor,
+    CfaRule, CommonInformationEntry, Operation, Register, RegisterRule, UnwindExpression,
+    UnwindTableRow, Vendor,
 };
 use v8tap_common::rule::Rule;
 
-use super::unwind::Section;
+use super::eh_frame::{Reader, Section};
 
 const ARM64: bool = cfg!(target_arch = "aarch64");
 pub(super) const VENDOR: Vendor = if ARM64 { Vendor::AArch64 } else { Vendor::Default };
 const FRAME_POINTER: Register = if ARM64 { gimli::AArch64::X29 } else { gimli::X86_64::RBP };
-
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 pub(super) enum Converted {
     Rule(Rule),

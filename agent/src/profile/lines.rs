@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::{Function, Id, Kind, Profile, Sample, SourceText, Table};
+use super::{Frame, Function, Id, Kind, Profile, Sample, SourceText, Table};
 
 /// One line of one function, with its samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,19 +24,20 @@ pub struct LineRow {
 impl Profile {
     /// The lines of JS in `samples`, by self samples.
     pub fn lines(&self, samples: &[Sample]) -> Vec<LineRow> {
+        let line = |frame: &Frame| (frame.function, frame.position.map(|at| at.line));
+        // A target's last samples can come too late for their text.
+        let texts: HashMap<_, _> =
+            self.frames.iter().filter_map(|(_, frame)| Some((line(frame), frame.text?))).collect();
+        let text = |frame: &Frame| frame.text.or_else(|| texts.get(&line(frame)).copied());
         let mut lines = Table::default();
         let line_of: Vec<_> = (self.frames.iter())
             .map(|(_, frame)| {
                 let is_js = matches!(self.functions[frame.function].kind, Kind::Js | Kind::Unknown);
-                is_js.then(|| {
-                    lines
-                        .intern((frame.function, frame.position.map(|at| at.line), frame.text))
-                        .index()
-                })
+                is_js.then(|| lines.intern((line(frame), text(frame))).index())
             })
             .collect();
         let mut rows: Vec<_> = (lines.iter())
-            .map(|(_, &(function, line, text))| LineRow {
+            .map(|(_, &((function, line), text))| LineRow {
                 function,
                 line,
                 text,

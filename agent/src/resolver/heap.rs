@@ -24,6 +24,12 @@ impl HeapFrames {
         Self { heap, frames: HashMap::default(), versions: HashMap::default() }
     }
 
+    /// Forgets what was read from the heap.
+    pub fn forget(&mut self) {
+        self.heap.forget();
+        self.forget_frames();
+    }
+
     pub(super) fn forget_frames(&mut self) {
         (self.frames, self.versions) = Default::default();
     }

@@ -109,7 +109,6 @@ impl JitCode {
             self.heap.iter_mut().for_each(HeapFrames::forget_frames);
             self.logs.frames.clear();
         }
-        self.heap.iter_mut().for_each(|frames| frames.heap.stay_light());
         self.catch_up(time, counters);
     }
 

@@ -22,7 +22,7 @@ pub use ticks::TickResolver;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::TRUSTED_NANOSECONDS;
 
-use crate::native::{KernelSymbols, Libraries};
+use crate::native::Libraries;
 use crate::profile::{
     Event, Frame, Function, Id, Kind, Profile, Sample, Stack, Stall, Thread, VmState, Wait,
 };
@@ -30,6 +30,9 @@ use crate::v8::{Role, Runtime};
 
 /// The last stacks of more threads than this are forgotten.
 const MAX_REMEMBERED_THREADS: usize = 1024;
+
+/// Gives the kernel's function at an address, and the offset in it.
+pub type KernelSymbols = Box<dyn Fn(u64) -> Option<(String, u32)>>;
 
 /// What goes into a profile.
 #[derive(Clone, Copy, Debug)]

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::Named;
 use super::jit::Lookup;
+use super::{KernelSymbols, Named};
 use crate::code_map::Backing;
-use crate::native::{ElfFile, KernelSymbols, Libraries, NativeFunction};
+use crate::native::{ElfFile, Libraries, NativeFunction};
 use crate::profile::{Code, Frame, Function, Id, Kind, Library, Profile};
 use crate::v8::{Runtime, builtin_from_symbol};
 
@@ -62,11 +62,10 @@ impl Names {
 
     pub fn kernel(&mut self, profile: &mut Profile, address: u64) -> Named {
         *self.kernel_frames.entry(address).or_insert_with(|| {
-            let symbol = self.kernel_symbols.function(address);
-            let function =
-                Function::named(Kind::Kernel, symbol.name.as_deref().unwrap_or("<kernel>"));
-            let frame =
-                Frame { offset: symbol.offset, ..Frame::of(profile.functions.intern(function)) };
+            let (name, offset) =
+                (self.kernel_symbols)(address).unwrap_or_else(|| ("<kernel>".into(), 0));
+            let function = profile.functions.intern(Function::named(Kind::Kernel, name));
+            let frame = Frame { offset, ..Frame::of(function) };
             Named::new(profile, frame)
         })
     }

@@ -1,12 +1,15 @@
 //! Sampling through the eBPF program.
 
+use std::cell::RefCell;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use aya::maps::{Array, HashMap, MapData, PerCpuArray};
 use v8tap_common::record::ThreadState;
 use v8tap_common::tables::Target;
 
+use super::kernel_symbols::KernelSymbols;
 use super::program::{Bytes, Program};
 use super::records::Records;
 use super::timers::Timers;
@@ -16,38 +19,44 @@ pub(super) struct Ebpf {
     pub unwind_tables: UnwindTables,
     pub records: Records,
     pub timers: Timers,
+    pub kernel_symbols: Rc<KernelSymbols>,
     targets: HashMap<MapData, u32, Bytes<Target>>,
     lost: PerCpuArray<MapData, u64>,
     lost_reported: u64,
     thread_state: Array<MapData, Bytes<ThreadState>>,
     /// Those of the events other than timers.
     links: Vec<OwnedFd>,
-    program: Program,
+    program: Rc<RefCell<Program>>,
 }
 
 impl Ebpf {
-    pub fn load(frequency: u32, rate: u32) -> Result<Self> {
+    pub fn load(frequency: u32, rate: u32, targets: u32) -> Result<Self> {
         requirements::check_privileges()?;
-        let mut program = Program::load(rate).map_err(requirements::explain)?;
+        let shared =
+            Rc::new(RefCell::new(Program::load(rate, targets).map_err(requirements::explain)?));
+        let mut program = shared.borrow_mut();
+        let answer = program.take_map("KERNEL_SYMBOL")?;
         Ok(Self {
             unwind_tables: UnwindTables::new(&mut program)?,
             records: Records::new(program.take_map("RECORDS")?),
             timers: Timers::new(program.sampling_program()?, frequency)?,
+            kernel_symbols: Rc::new(KernelSymbols { program: shared.clone(), answer }),
             targets: program.take_map("TARGETS")?,
             lost: program.take_map("LOST")?,
             lost_reported: 0,
             thread_state: program.take_map("THREAD_STATE")?,
             links: Vec::new(),
-            program,
+            program: shared.clone(),
         })
     }
 
     /// Has `trigger` take samples, which carry `cookie`.
     pub fn add_trigger(&mut self, trigger: Trigger, cookie: u64) -> Result<()> {
+        let mut program = self.program.borrow_mut();
         if trigger == Trigger::OFF_CPU {
-            self.program.attach("on_switch", "sched_switch")?;
+            program.attach("on_switch", "sched_switch")?;
         }
-        self.links.extend(trigger.attach(&self.program.sampling_program()?, cookie)?);
+        self.links.extend(trigger.attach(&program.sampling_program()?, cookie)?);
         Ok(())
     }
 
@@ -57,7 +66,7 @@ impl Ebpf {
     }
 
     pub fn thread_state(&self, pid: u32, tid: u32) -> Option<ThreadState> {
-        self.program.inquire(pid, tid)?;
+        self.program.borrow().run("on_inquiry", [pid.into(), tid.into()])?;
         Some(self.thread_state.get(&0, 0).ok()?.0).filter(|state| state.stack_top != 0)
     }
 

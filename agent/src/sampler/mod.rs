@@ -5,6 +5,7 @@ mod btf;
 mod ebpf;
 mod events;
 mod finish;
+mod kernel_symbols;
 mod perf_event;
 mod plain;
 mod program;
@@ -86,13 +87,17 @@ pub struct Sampler {
 
 impl Sampler {
     /// Gets ready to sample at `triggers`, in the best way that is allowed. Nothing is sampled until
-    /// there are targets.
-    pub fn load(frequency: u32, triggers: &[Trigger]) -> Result<Self> {
+    /// there are targets, of which there will be at most so many.
+    pub fn load(frequency: u32, triggers: &[Trigger], targets: u32) -> Result<Self> {
         requirements::check(frequency)?;
         let others = triggers.iter().copied().filter(|&trigger| trigger != Trigger::CPU);
         let all: Vec<_> = std::iter::once(Trigger::CPU).chain(others).collect();
         let rate = if all.len() > 1 { frequency.max(BURST_RATE) } else { frequency };
-        match Ebpf::load(if triggers.contains(&Trigger::CPU) { frequency } else { 0 }, rate) {
+        match Ebpf::load(
+            if triggers.contains(&Trigger::CPU) { frequency } else { 0 },
+            rate,
+            targets,
+        ) {
             Ok(mut ebpf) => {
                 (0..)
                     .zip(&all)
@@ -121,6 +126,12 @@ impl Sampler {
     /// What took `sample`.
     pub fn trigger_of(&self, sample: &RawSample) -> Trigger {
         self.triggers.get(sample.header.event as usize).copied().unwrap_or(Trigger::CPU)
+    }
+
+    /// What gives the kernel's function at an address, and the offset in it.
+    pub fn kernel_symbols(&mut self) -> impl Fn(u64) -> Option<(String, u32)> + use<> {
+        let symbols = self.ebpf().map(|ebpf| ebpf.kernel_symbols.clone());
+        move |address| symbols.as_ref()?.function(address)
     }
 
     /// Whether the kernel reports each mapping that the targets make.
@@ -174,9 +185,11 @@ impl Sampler {
         }
     }
 
-    /// Opens the events that a command would need. They stay off.
-    pub fn check_events(&mut self) -> Result<()> {
-        self.side_band.watch(Scope::Children)
+    /// Whether a timer can be opened, which is otherwise found out only at the first target.
+    pub fn check_events(&self) -> Result<()> {
+        let mut timer = perf_event::timer(1);
+        timer.set_exclude_kernel(self.without_ebpf().is_some().into());
+        perf_event::open(timer, Scope::Children, None).map(drop)
     }
 
     fn ebpf(&mut self) -> Option<&mut Ebpf> {

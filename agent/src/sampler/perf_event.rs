@@ -82,7 +82,7 @@ fn open_as(mut attributes: perf_event_attr, pid: i32, cpu: Option<u32>) -> Resul
         Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
             Err(error).context("watching a target takes a descriptor for each thread and CPU: raise `ulimit -Hn`")
         }
-        Err(error) => Err(error).context("cannot open a perf event (seccomp, or kernel.perf_event_paranoid above 2, may forbid it): run v8tap with sudo"),
+        Err(error) => Err(error).context("cannot open a perf event (seccomp may forbid it, and kernel.perf_event_paranoid above 2 does without CAP_SYS_ADMIN): run v8tap with sudo"),
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use aya::maps::{Map, MapError};
 use aya::programs::{PerfEvent, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
-use v8tap_common::tables::Settings;
+use v8tap_common::tables::{MAX_ADDRESS_SPACES, MAX_TARGETS, Settings};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::btf::Btf;
@@ -36,8 +36,8 @@ unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> aya::Pod for Bytes<T> {}
 pub(super) struct Program(Ebpf);
 
 impl Program {
-    /// `rate` is how many samples a CPU may take in a second.
-    pub fn load(rate: u32) -> Result<Self> {
+    /// `rate` is how many samples a CPU may take in a second, and `targets` the most that there will be.
+    pub fn load(rate: u32, targets: u32) -> Result<Self> {
         let cpus = aya::util::nr_cpus()
             .map_err(|(_, error)| error)
             .context("cannot count the CPUs")? as u32;
@@ -50,6 +50,8 @@ impl Program {
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("SCRATCH", cpus)
+            .map_max_entries("TARGETS", targets.min(MAX_TARGETS))
+            .map_max_entries("ADDRESS_SPACES", targets.min(MAX_ADDRESS_SPACES))
             .map_max_entries("RECORDS", ring_bytes)
             .load(OBJECT)?;
         let program: &mut PerfEvent =
@@ -59,6 +61,7 @@ impl Program {
         program.attach("on_fork", "task_newtask")?;
         program.attach("on_exec", "sched_process_exec")?;
         program.load_tracepoint("on_inquiry")?;
+        program.load_tracepoint("on_symbol")?;
         Ok(program)
     }
 
@@ -73,11 +76,11 @@ impl Program {
         Ok(())
     }
 
-    /// Asks about a thread.
-    pub fn inquire(&self, pid: u32, tid: u32) -> Option<()> {
-        let program: &RawTracePoint = self.0.program("on_inquiry")?.try_into().ok()?;
+    /// Runs one of the programs that answer a question.
+    pub fn run(&self, name: &str, arguments: [u64; 2]) -> Option<()> {
+        let program: &RawTracePoint = self.0.program(name)?.try_into().ok()?;
         let mut options = RawTracePointRunOptions::new();
-        (options.args[0], options.args[1]) = (pid.into(), tid.into());
+        options.args[..2].copy_from_slice(&arguments);
         program.test_run(options).ok().map(drop)
     }
 

@@ -106,8 +106,7 @@ impl Timers {
 
     fn cover(&mut self, cpus: Vec<u32>) -> Result<()> {
         cpus.into_iter().try_for_each(|cpu| {
-            self.uncovered.remove(&cpu);
-            self.open(Scope::Everything, Some(cpu))
+            self.open(Scope::Everything, Some(cpu)).map(|()| _ = self.uncovered.remove(&cpu))
         })
     }
 

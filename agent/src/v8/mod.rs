@@ -7,6 +7,7 @@ mod growing_file;
 mod growth;
 mod heap;
 mod jitdump;
+mod lent;
 mod log;
 mod names;
 mod perf_map;

@@ -4,15 +4,18 @@ use std::ops::Range;
 
 use zerocopy::IntoBytes;
 
+use super::lent::Lent;
 use crate::profile::Position;
 
 /// A string as V8 keeps it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub enum Text {
     /// Latin-1.
     Narrow(Vec<u8>),
     /// UTF-16, not always valid.
     Wide(Vec<u16>),
+    /// Either, in the target's memory. Nothing is added to it.
+    Lent(Box<Lent>),
 }
 
 impl Default for Text {
@@ -41,6 +44,7 @@ impl Text {
                 *self = Self::Wide(narrow.iter().map(|&byte| byte.into()).chain(units).collect());
             }
             (Self::Wide(text), true) => text.extend(units),
+            (Self::Lent(_), _) => {}
         }
     }
 
@@ -48,6 +52,7 @@ impl Text {
         match self {
             Self::Narrow(narrow) => narrow.extend_from_slice(latin1),
             Self::Wide(wide) => wide.extend(latin1.iter().map(|&byte| u16::from(byte))),
+            Self::Lent(_) => {}
         }
     }
 
@@ -63,6 +68,7 @@ impl Text {
         match self {
             Self::Narrow(narrow) => narrow.len() as u32,
             Self::Wide(wide) => wide.len() as u32,
+            Self::Lent(lent) => lent.length(),
         }
     }
 
@@ -71,15 +77,28 @@ impl Text {
         match self {
             Self::Narrow(narrow) => narrow.get(offset as usize).map(|&byte| byte.into()),
             Self::Wide(wide) => wide.get(offset as usize).copied(),
+            Self::Lent(lent) => lent.unit(offset),
         }
     }
 
     /// What there is of `range`.
     pub fn slice(&self, range: Range<u32>) -> String {
-        let units = range.map_while(|offset| self.unit(offset));
-        char::decode_utf16(units)
+        self.decode(range).0
+    }
+
+    /// The same, and whether that is all of it.
+    fn decode(&self, mut range: Range<u32>) -> (String, bool) {
+        let units =
+            std::iter::from_fn(|| self.unit(range.clone().next()?).inspect(|_| range.start += 1));
+        let text = char::decode_utf16(units)
             .map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
-            .collect()
+            .collect();
+        (text, range.is_empty())
+    }
+
+    fn exactly(&self, range: Range<u32>) -> Option<String> {
+        let (text, is_whole) = self.decode(range);
+        is_whole.then_some(text)
     }
 
     /// All of it.
@@ -87,10 +106,17 @@ impl Text {
         self.slice(0..self.length())
     }
 
+    /// Has it outlive its target. `None` if it has gone already.
+    pub fn keep(&self) -> Option<()> {
+        if let Self::Lent(lent) = self { lent.keep() } else { Some(()) }
+    }
+
+    /// What it holds itself.
     pub(super) fn bytes(&self) -> &[u8] {
         match self {
             Self::Narrow(narrow) => narrow,
             Self::Wide(wide) => wide.as_bytes(),
+            Self::Lent(_) => &[],
         }
     }
 }
@@ -109,19 +135,26 @@ impl Source {
 
     /// Finds the lines of `text`, which end as JS ends them.
     pub fn new(text: Text) -> Self {
-        let ends: Vec<usize> = match &text {
-            Text::Narrow(narrow) => memchr::memchr2_iter(b'\n', b'\r', narrow).collect(),
+        let mut line_starts = vec![0];
+        let end_line = |end: usize| {
+            let start = end as u32 + 1;
+            if (text.unit(start - 1), text.unit(start)) != (Some(13), Some(10)) {
+                line_starts.push(start);
+            }
+        };
+        match &text {
             Text::Wide(wide) => (0..wide.len())
                 .filter(|&at| matches!(wide[at], 10 | 13 | 0x2028 | 0x2029))
-                .collect(),
-        };
-        let starts = ends.into_iter().map(|end| end as u32 + 1);
-        let not_inside_crlf =
-            |&start: &u32| (text.unit(start - 1), text.unit(start)) != (Some(13), Some(10));
-        Self {
-            line_starts: std::iter::once(0).chain(starts.filter(not_inside_crlf)).collect(),
-            text,
+                .for_each(end_line),
+            narrow => memchr::memchr2_iter(b'\n', b'\r', narrow.bytes()).for_each(end_line),
         }
+        line_starts.shrink_to_fit();
+        Self { text, line_starts }
+    }
+
+    /// About how much memory it takes.
+    pub(super) fn weight(&self) -> usize {
+        self.text.bytes().len() + self.line_starts.as_bytes().len()
     }
 
     /// The line and column of `offset`.
@@ -142,14 +175,15 @@ impl Source {
     /// The same as [`Self::excerpt`], but a short line keeps its indentation.
     pub fn indented(&self, position: Position) -> Option<String> {
         let line = self.line(position.line).filter(|line| line.len() as u32 <= Self::EXCERPT);
-        line.map(|line| self.text.slice(line).trim_end().into()).or_else(|| self.excerpt(position))
+        line.and_then(|line| Some(self.text.exactly(line)?.trim_end().into()))
+            .or_else(|| self.excerpt(position))
     }
 
     /// The line at `position` or, if that is long, the part of it from just before there.
     pub fn excerpt(&self, position: Position) -> Option<String> {
         let line = self.line(position.line)?;
         if line.len() as u32 <= Self::EXCERPT {
-            return Some(self.text.slice(line).trim().into());
+            return Some(self.text.exactly(line)?.trim().into());
         }
         let start = line
             .start
@@ -160,7 +194,7 @@ impl Source {
         Some(format!(
             "{}{}{}",
             mark(start > line.start),
-            self.text.slice(start..end).trim(),
+            self.text.exactly(start..end)?.trim(),
             mark(end < line.end)
         ))
     }

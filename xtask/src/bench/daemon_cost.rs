@@ -78,7 +78,7 @@ pub fn measure(tools: &Tools, scoreboard: &mut Scoreboard) -> Result<()> {
         );
         let [own, in_kernel] = [0, 1].map(|part| 100.0 * (after[part] - before[part]) / machine);
         let megabytes = (status(daemon.pid(), "VmHWM:")? * 1024.0
-            + descriptors::map_bytes(daemon.pid())?)
+            + descriptors::unmapped_map_bytes(daemon.pid())?)
             / 1e6;
         recorder::stop(daemon)?;
         let summary = serde_json::from_str(&cmd!(sh, "{v8tap} report history --json").read()?)?;

@@ -55,6 +55,20 @@ pub fn map_bytes(pid: Pid) -> Result<f64> {
     total(pid, "bpf-map", "map_id", "memlock")
 }
 
+/// What to add to a process's resident size for its maps: that has the mapped ones already, and the
+/// ring buffer twice.
+pub fn unmapped_map_bytes(pid: Pid) -> Result<f64> {
+    let (maps, mut is_map, mut resident) =
+        (fs::read_to_string(format!("/proc/{pid}/smaps"))?, false, 0.0);
+    for line in maps.lines() {
+        is_map |= line.ends_with("anon_inode:bpf-map");
+        if let Some(size) = line.strip_prefix("Rss:").filter(|_| std::mem::take(&mut is_map)) {
+            resident += size.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0;
+        }
+    }
+    Ok(map_bytes(pid)? - resident)
+}
+
 /// How many entries the maps have whose key is a pid.
 pub fn entries_by_pid(pid: Pid) -> Result<usize> {
     const BPF_MAP_GET_NEXT_KEY: libc::c_int = 4;

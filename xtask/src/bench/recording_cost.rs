@@ -87,7 +87,7 @@ pub fn measure(
 fn record_with_v8tap(tools: &Tools, mut target: Target) -> Result<(Cost, Value)> {
     let v8tap = recorder::attach_v8tap(tools, &target, &[])?;
     work(&mut target)?;
-    let map_bytes = descriptors::map_bytes(v8tap.pid())?;
+    let map_bytes = descriptors::unmapped_map_bytes(v8tap.pid())?;
     let end = Instant::now();
     let usage = recorder::stop(v8tap)?;
     let seconds_to_report = end.elapsed().as_secs_f64();
@@ -95,7 +95,6 @@ fn record_with_v8tap(tools: &Tools, mut target: Target) -> Result<(Cost, Value)>
     let summary = v8tap_summary(&target.sh, tools)?;
     let cost = Cost {
         cpu_seconds: usage.cpu.as_secs_f64(),
-        // Maps that v8tap has mapped count twice, which errs against it.
         peak_megabytes: (usage.peak_bytes as f64 + map_bytes) / MEGABYTE,
         seconds_to_report,
         bytes_a_sample: file_bytes(&target, V8TAP_FILE)? / number(&summary, "samples")?,

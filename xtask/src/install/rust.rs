@@ -25,13 +25,18 @@ pub fn require_pinned_rustc(sh: &Shell) -> Result<()> {
 
 /// The bpf-linker executable.
 pub fn bpf_linker(sh: &Shell) -> Result<PathBuf> {
-    let root = cache::root()?.join(format!("bpf-linker-{BPF_LINKER}"));
-    let linker = root.join("bin/bpf-linker");
+    tool(sh, "bpf-linker", BPF_LINKER)
+}
+
+/// The executable of the crate `name`.
+pub fn tool(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+    let root = cache::root()?.join(format!("{name}-{version}"));
+    let program = root.join("bin").join(name);
     // `cargo install` renames the finished binary into place, so it needs no marker.
-    if !linker.exists() {
-        cmd!(sh, "cargo install bpf-linker@{BPF_LINKER} --locked --root {root}").run()?;
+    if !program.exists() {
+        cmd!(sh, "cargo install {name}@{version} --locked --root {root}").run()?;
     }
-    Ok(linker)
+    Ok(program)
 }
 
 /// The llvm-objcopy that comes with rustc. Unlike binutils, it knows BPF.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use v8tap_common::identity::{Identity, untag};
 
 use super::objects::{Object, Objects};
+use crate::v8::lent::Lent;
 use crate::v8::{JsFunction, Script, Source, Text, fingerprint};
 
 const MAX_NAME: u32 = 1024;
@@ -64,7 +65,7 @@ impl Script {
         fields.iter().all(|&offset| now.word(offset) == script.word(offset)).then(|| Self {
             name,
             hash: source.as_ref().map_or(0, |text| fingerprint(text.bytes())),
-            source: source.map(Source::new),
+            source: source.map(|text| leave_in_place(objects, script, Source::new(text))),
             source_map_url,
             origin: (
                 script.small(SCRIPT_LINE_OFFSET).cast_signed(),
@@ -75,9 +76,21 @@ impl Script {
 
     /// About how much memory it takes.
     pub(super) fn weight(&self) -> usize {
-        self.source.as_ref().map_or(0, |source| source.text.bytes().len())
+        self.source.as_ref().map_or(0, Source::weight)
             + self.source_map_url.as_ref().map_or(0, String::len)
     }
+}
+
+/// Lets go of the text of a large `source`, which is that of `script`.
+fn leave_in_place(objects: &Objects, script: &Object, mut source: Source) -> Source {
+    if source.text.length() >= Lent::MIN_LENGTH
+        && let Some(address) =
+            objects.field(script, SCRIPT_SOURCE).as_ref().and_then(Objects::characters)
+    {
+        source.text =
+            Text::Lent(Box::new(Lent::new(&source.text, objects.memory.clone(), address)));
+    }
+    source
 }
 
 impl JsFunction {

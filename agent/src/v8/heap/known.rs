@@ -35,7 +35,7 @@ impl Known {
         let recently = now().saturating_sub(LARGE_SCRIPT_NANOSECONDS);
         self.scripts
             .retain(|_, (script, used)| script.weight() >= LARGE_SCRIPT_BYTES && *used > recently);
-        self.functions.clear();
+        self.functions = HashMap::default();
         self.weight = 0;
     }
 

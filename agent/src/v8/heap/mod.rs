@@ -33,8 +33,6 @@ use crate::profile::{Function, Kind, Tier};
 
 /// If this many frames cannot be named, and none ever could, the layout is wrong.
 const MAX_FAILURES_AT_FIRST: u32 = 200;
-/// What was read is forgotten when this much has been added, so that memory stays flat under churn.
-const MAX_WEIGHT: usize = 24 << 20;
 
 /// The heaps of one process.
 pub struct Heap {
@@ -200,13 +198,15 @@ impl Heap {
         code.machine_code(&self.objects)
     }
 
-    /// Forgets what was read, if that has become much.
-    pub fn stay_light(&mut self) {
-        if self.known.weight > MAX_WEIGHT {
-            self.known.forget();
-            self.by_function.clear();
-            self.by_address = CodeMap::default();
-        }
+    /// About how much memory has been taken since it last forgot.
+    pub fn weight(&self) -> usize {
+        self.known.weight
+    }
+
+    /// Forgets what was read, so that memory stays flat under churn.
+    pub fn forget(&mut self) {
+        self.known.forget();
+        (self.by_function, self.by_address) = Default::default();
     }
 
     fn next_number(&mut self) -> u64 {

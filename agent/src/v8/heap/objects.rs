@@ -164,6 +164,15 @@ impl Objects {
             == string::EXTERNAL | string::UNCACHED
     }
 
+    /// Where the characters of a string are, if they are in one piece.
+    pub fn characters(string: &Object) -> Option<u64> {
+        match string.instance_type & string::SHAPE {
+            string::SEQUENTIAL => Some(string.address + ARRAY_DATA),
+            string::EXTERNAL => Some(string.word(24)),
+            _ => None,
+        }
+    }
+
     /// The first `limit` characters of a string.
     pub fn text(&self, string: &Object, limit: u32) -> Option<Text> {
         let mut text = Text::default();
@@ -175,12 +184,8 @@ impl Objects {
             }
             match part.instance_type & string::SHAPE {
                 _ if range.is_empty() => {}
-                shape @ (string::SEQUENTIAL | string::EXTERNAL) => {
-                    let data = if shape == string::EXTERNAL {
-                        part.word(24)
-                    } else {
-                        part.address + ARRAY_DATA
-                    };
+                string::SEQUENTIAL | string::EXTERNAL => {
+                    let data = Self::characters(&part)?;
                     let width = if part.instance_type & string::ONE_BYTE == 0 { 2 } else { 1 };
                     let bytes = self.memory.bytes(
                         data.wrapping_add(u64::from(range.start) * width),
