@@ -41,6 +41,23 @@ fn two_agents_watch_one_target_until_it_is_killed() {
 }
 
 #[test]
+fn targets_that_are_stopped_and_killed_while_their_heaps_are_read_leave_right_recordings() {
+    let scratch = Scratch::new();
+    for round in 0..10 {
+        let target = scratch.start_workload(&js(NODE, &["--expose-gc"], "churn.cjs"));
+        let recorder = scratch.attach(target.pid(), &["-F", "4999"]);
+        for signal in [Signal::STOP, Signal::CONT, Signal::KILL] {
+            // Each round meets the agent in another part of its work.
+            std::thread::sleep(std::time::Duration::from_millis(60 + 7 * round));
+            target.signal(signal);
+        }
+        let recording = scratch.read_after(recorder);
+        assert!(recording.samples.len() > 50 && scratch.read("out.v8tap").stderr.is_empty());
+        crate::code_sources::assert_no_wrong_pair(&recording);
+    }
+}
+
+#[test]
 fn attached_target_is_followed_through_an_exec() {
     let scratch = Scratch::new();
     let script = format!(

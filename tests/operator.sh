@@ -38,6 +38,13 @@ printf '[[target]]\nunit = "shop"\nuser = "app"\nservice = "checkout"\n' >/etc/v
 systemctl reload v8tap
 eventually 'v8tap report /var/lib/v8tap --service checkout | grep divide'
 
+# The clock jumps ahead, and then back past where it was. Samples have the time that it showed.
+date -s "@$(($(date +%s) + 7200))"
+eventually 'v8tap report /var/lib/v8tap --since 10m | grep divide'
+v8tap report /var/lib/v8tap --until 1h | grep divide
+date -s "@$(($(date +%s) - 14400))"
+eventually "v8tap report /var/lib/v8tap --until $(date -u -d '+1 hour' +%FT%TZ) | grep divide"
+
 killed=$(main_pid)
 systemctl kill -s KILL v8tap
 eventually 'systemctl is-active v8tap && [ "$(main_pid)" != "$killed" ]'

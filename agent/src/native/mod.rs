@@ -3,6 +3,7 @@
 
 mod cache;
 mod debug_file;
+mod derived;
 mod eh_frame;
 mod elf;
 pub mod frameless;

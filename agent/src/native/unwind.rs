@@ -6,16 +6,24 @@ use std::cell::{Ref, RefCell};
 use foldhash::HashMap;
 use gimli::UnwindContext;
 use indexmap::IndexSet;
+use object::{LittleEndian, elf};
 use v8tap_common::rule::Rule;
 use v8tap_common::tables::BLOCK_BITS;
 
-use super::Image;
 use super::eh_frame::{Entry, Index};
 use super::rules::{self, Converted};
+use super::{Image, derived};
+
+/// A file has no unwind information if it has fewer entries, and exports several times as many functions.
+const FEW_ENTRIES: usize = 16;
+/// musl has half of this.
+const MAX_DERIVED_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct UnwindInfo {
     pub index: Index,
+    /// By address, the rules that stand in for an index which has next to nothing.
+    derived: Vec<(u64, Rule)>,
     converted: RefCell<Blocks>,
 }
 
@@ -28,7 +36,8 @@ struct Blocks {
 
 impl UnwindInfo {
     pub fn read(image: &Image) -> Self {
-        Self { index: Index::read(image).unwrap_or_default(), ..Self::default() }
+        let index = Index::read(image).unwrap_or_default();
+        Self { derived: derive(image, &index).unwrap_or_default(), index, ..Self::default() }
     }
 
     /// The rule from each offset in a block up to the next.
@@ -83,9 +92,17 @@ impl UnwindInfo {
                     }
                 }
             };
+            let from =
+                |address| self.derived.partition_point(|row| row.0 <= address).saturating_sub(1);
+            for &(address, rule) in
+                self.derived[from(addresses.start)..].iter().take_while(|row| row.0 < addresses.end)
+            {
+                set_rule(address, rule);
+            }
             for entry in self
                 .index
                 .around(addresses.clone())
+                .filter(|_| self.derived.is_empty())
                 .filter_map(|number| self.index.entry(image, number))
             {
                 convert(&entry, &mut context, addresses.end, &mut set_rule);
@@ -93,6 +110,18 @@ impl UnwindInfo {
         }
         rows
     }
+}
+
+fn derive(image: &Image, index: &Index) -> Option<Vec<(u64, Rule)>> {
+    let text = image.section(".text").filter(|text| text.size <= MAX_DERIVED_BYTES)?;
+    (cfg!(target_arch = "x86_64") && index.around(0..u64::MAX).len() < FEW_ENTRIES).then_some(())?;
+    let mut exported = Vec::new();
+    image.for_each_symbol(".dynsym", |symbol| {
+        exported
+            .extend((symbol.st_type() == elf::STT_FUNC).then(|| symbol.st_value.get(LittleEndian)));
+    });
+    (exported.len() > 4 * FEW_ENTRIES).then_some(())?;
+    Some(derived::rules(&image.read_section(".text")?, text.address, &exported))
 }
 
 /// Sets the rules of one function, up to `limit`. One that cannot be read is left to the frame pointer.

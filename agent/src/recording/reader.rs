@@ -18,6 +18,8 @@ use crate::profile::{
 
 /// More samples or stacks than this would take over 3 GB.
 const MAX_ROWS: usize = 100_000_000;
+/// No recording unpacks to a tenth of so many times its size, beyond one chunk's worth.
+const MAX_EXPANSION: usize = 200;
 
 /// What a recording holds.
 #[derive(Debug)]
@@ -94,6 +96,8 @@ pub struct Reader {
     pub profile: Profile,
     segment: Segment,
     unpacker: zstd::bulk::Decompressor<'static>,
+    /// How much the current file has unpacked to.
+    unpacked_bytes: usize,
     /// The wall-clock times to keep.
     times: Range<i64>,
     /// Whether times become wall-clock ones, as files from two boots share no other clock.
@@ -113,6 +117,7 @@ impl Reader {
             profile: Profile::default(),
             segment: Segment::default(),
             unpacker: zstd::bulk::Decompressor::default(),
+            unpacked_bytes: 0,
             times,
             by_wall_clock: several,
         }
@@ -130,7 +135,7 @@ impl Reader {
             version(HEADER)
         );
         let mut unread_bytes = 0;
-        self.segment = Segment::default();
+        (self.segment, self.unpacked_bytes) = Default::default();
         while !rest.is_empty() {
             let length = self.add_chunk(rest).unwrap_or_else(|| {
                 let skipped =
@@ -139,6 +144,10 @@ impl Reader {
                 skipped
             });
             rest = &rest[length..];
+            ensure!(
+                self.unpacked_bytes <= MAX_CHUNK_BYTES + MAX_EXPANSION * bytes.len(),
+                "it unpacks to over {MAX_EXPANSION} times its size, which no recording does"
+            );
             ensure!(
                 self.profile.samples.len().max(self.profile.stacks.len()) <= MAX_ROWS,
                 "there are over 100 million samples or stacks: choose fewer with --since and --until"
@@ -160,6 +169,7 @@ impl Reader {
         }
         let times = (header.first_time.get(), header.last_time.get());
         let in_range = times == (0, 0) || times.0 < self.times.end && times.1 >= self.times.start;
+        self.unpacked_bytes += unpacked_bytes;
         let records = self.unpacker.decompress(packed, unpacked_bytes).ok()?;
         let mut rest = &records[..];
         while !rest.is_empty() {

@@ -1,6 +1,6 @@
 //! Python's packages.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -19,4 +19,19 @@ pub fn python(sh: &Shell, name: &str, package: &str) -> Result<PathBuf> {
         Ok(cmd!(sh, "{dir}/bin/pip install --quiet {package}").run()?)
     })?;
     Ok(venv.join("bin/python"))
+}
+
+/// The cache's folder `name`, with the files of `package` for `platform`, which `python` fetches.
+pub fn unpacked(
+    sh: &Shell,
+    python: &Path,
+    name: &str,
+    package: &str,
+    platform: &str,
+) -> Result<PathBuf> {
+    cache::entry(sh, name, package, |dir| {
+        let install =
+            cmd!(sh, "{python} -m pip install --quiet --no-deps --target {dir} {package}");
+        Ok(install.args(["--platform", platform]).run()?)
+    })
 }

@@ -43,7 +43,7 @@ impl<'a> Image<'a> {
     pub fn new(sh: &'a Shell) -> Result<Self> {
         let image = Self {
             sh,
-            debian: debian::tree(sh, "guest/debian", Some("arm64"), PACKAGES)?,
+            debian: debian::tree(sh, "guest/debian", debian::BOOKWORM, Some("arm64"), PACKAGES)?,
             scratch: sh.create_temp_dir()?,
         };
         image.add(Path::new("xtask/scripts/guest_init"), "init")?;
@@ -59,11 +59,13 @@ impl<'a> Image<'a> {
     pub fn with_systemd(sh: &'a Shell) -> Result<Self> {
         let image = Self {
             sh,
-            debian: debian::tree(sh, "guest/debian", Some("arm64"), PACKAGES)?,
+            debian: debian::tree(sh, "guest/debian", debian::BOOKWORM, Some("arm64"), PACKAGES)?,
             scratch: sh.create_temp_dir()?,
         };
-        let (tree, root) =
-            (debian::tree(sh, "guest/systemd", Some("arm64"), SYSTEMD_PACKAGES)?, image.root());
+        let (tree, root) = (
+            debian::tree(sh, "guest/systemd", debian::BOOKWORM, Some("arm64"), SYSTEMD_PACKAGES)?,
+            image.root(),
+        );
         cmd!(sh, "cp -a {tree} {root}").run()?;
         ["doc", "locale", "man"]
             .iter()

@@ -48,17 +48,17 @@ impl Node {
         std::thread::sleep(Duration::from_millis(300));
         Command::new("sh").args(["-c", &format!("kill -STOP {}", process.pid)]).status().unwrap();
 
-        let mut samples = sampler.drain().into_iter().filter_map(|event| match event.kind {
+        let mut taken = sampler.drain().into_iter().filter_map(|event| match event.kind {
             EventKind::Sample(sample) if sample.header.tid == process.pid => Some(sample),
             _ => None,
         });
         let (mut sample, mut by_frame_pointers) =
-            (samples.next_back().unwrap(), Libraries::default());
+            (taken.next_back().unwrap(), Libraries::default());
         by_frame_pointers.map(1..u64::MAX, None);
         finish_walk(&mut sample, &by_frame_pointers, None, None);
         let file = FileCache::default().open(&process.mappings().unwrap()[0], Some(&process), None);
         let runtime = Rc::new(Runtime::recognise(&file.unwrap()).unwrap());
-        let identify = |frame: &RawFrame| {
+        let with_ids = |frame: &RawFrame| {
             let identity = runtime.layout.as_ref().unwrap().offsets.of_function(
                 &mut &memory,
                 frame.function()?,
@@ -67,7 +67,7 @@ impl Node {
             Some(RawFrame { identity, flags: frame.flags | RawFrame::HAS_IDENTITY, ..*frame })
         };
         let frames =
-            sample.user.iter().filter_map(identify).chain(sample.user.iter().copied()).collect();
+            sample.user.iter().filter_map(with_ids).chain(sample.user.iter().copied()).collect();
         let writable =
             File::options().write(true).open(format!("/proc/{}/mem", process.pid)).unwrap();
         let node = Self { memory: memory.into(), writable, runtime, frames };
