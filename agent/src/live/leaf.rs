@@ -1,7 +1,9 @@
 //! Puts back the caller that a frame pointer skips when the interrupted code has no frame.
 
+use std::hash::BuildHasher;
 use std::io::Read;
 
+use foldhash::HashMap;
 use v8tap_common::arch::HOST;
 use v8tap_common::frame::RawFrame;
 use v8tap_common::identity::untag;
@@ -16,8 +18,54 @@ use crate::sampler::RawSample;
 /// A bytecode offset counts from the start of the array, whose header comes first.
 const BYTECODE_OFFSETS: std::ops::Range<u64> = 32..1 << 24;
 
+/// More places than this are forgotten.
+const MAX_PLACES: usize = 14_000;
+
+/// Where the return address is, by the hash of an instruction's address and of the code there.
+#[derive(Default)]
+pub(super) struct Places(HashMap<u64, ReturnAddress>);
+
+impl Places {
+    fn find(
+        &mut self,
+        sample: &RawSample,
+        pc: u64,
+        libraries: &Libraries,
+        memory: Option<&Memory>,
+    ) -> ReturnAddress {
+        let (sampled, file) = (
+            sample.header.code.as_bytes(),
+            libraries.backing(pc).map(|backing| backing.file.number),
+        );
+        let (has_code, mut has_moved) = (sample.header.code.iter().any(|&word| word != 0), false);
+        let read = |address: u64, bytes: &mut [u8]| {
+            if let Some(backing) = libraries.backing(address) {
+                let image = backing.file.image.as_ref();
+                return image.map_or(0, |image| image.read_some(backing.offset_of(address), bytes));
+            }
+            let length = memory.map_or(0, |memory| memory.read_some(address, bytes));
+            let from = address.wrapping_sub(pc).wrapping_add(CODE_LEAD) as usize;
+            let mut then = sampled.get(from..).unwrap_or_default();
+            // The collector may have put other code there since. Then the sample's own bytes must do.
+            has_moved |= !bytes[..length].starts_with(then) && has_code;
+            if has_moved { then.read(bytes).unwrap_or(0) } else { length }
+        };
+
+        let search = || return_address(HOST, pc, file.is_some(), read);
+        if !has_code && file.is_none() {
+            return search();
+        }
+        if self.0.len() == MAX_PLACES {
+            self.0.clear();
+        }
+        let key = self.0.hasher().hash_one((pc, file, sampled));
+        *self.0.entry(key).or_insert_with(search)
+    }
+}
+
 pub(super) fn restore_caller(
     sample: &mut RawSample,
+    places: &mut Places,
     libraries: &Libraries,
     memory: Option<&Memory>,
 ) {
@@ -25,22 +73,9 @@ pub(super) fn restore_caller(
     else {
         return;
     };
-    let (sampled, mut has_moved) = (sample.header.code.as_bytes(), false);
-    let read = |address: u64, bytes: &mut [u8]| {
-        if let Some(backing) = libraries.backing(address) {
-            let image = backing.file.image.as_ref();
-            return image.map_or(0, |image| image.read_some(backing.offset_of(address), bytes));
-        }
-        let length = memory.map_or(0, |memory| memory.read_some(address, bytes));
-        let from = address.wrapping_sub(leaf.pc).wrapping_add(CODE_LEAD) as usize;
-        let mut then = sampled.get(from..).unwrap_or_default();
-        // The collector may have put other code there since. Then the sample's own bytes must do.
-        has_moved |= !bytes[..length].starts_with(then) && sampled.iter().any(|&byte| byte != 0);
-        if has_moved { then.read(bytes).unwrap_or(0) } else { length }
-    };
     let register = |index: u8| sample.header.registers[usize::from(index)];
     let in_builtin = libraries.backing(leaf.pc).is_some();
-    let place = return_address(HOST, leaf.pc, in_builtin, read);
+    let place = places.find(sample, leaf.pc, libraries, memory);
     let caller = match place {
         ReturnAddress::OnStack(slot) => sample.header.top.get(slot).copied(),
         ReturnAddress::InRegister(index) => Some(register(index)),

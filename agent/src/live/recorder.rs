@@ -133,6 +133,8 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
     let ending = recorder
         .sample(options.duration, child.as_mut(), &mut signals, snapshot_requests, progress)
         .await;
+    // The report gets the memory of the last segment.
+    recorder.feed.start_segment();
     let Recorder { feed: Feed { mut session, .. }, path, file, .. } = recorder;
     let _removed_after_the_command = session.added_flags.take();
     let pids: Vec<_> = session.pids().collect();

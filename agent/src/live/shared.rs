@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use super::leaf::Places;
 use crate::native::{ElfFile, FileCache};
 use crate::process::{FileId, Mapping, Process};
 use crate::v8::Runtime;
@@ -18,6 +19,7 @@ const MAX_OTHER_PROGRAMS: usize = 4096;
 #[derive(Default)]
 pub(super) struct Shared {
     pub files: FileCache,
+    pub places: Places,
     /// Whether V8's heap is to be left unread.
     pub no_heap: bool,
     /// Whether a target's files are followed only if its heap cannot be read.

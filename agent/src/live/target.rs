@@ -113,7 +113,12 @@ impl Target {
             sample.user.truncate(last + 1);
             end = Step::Cut;
         }
-        leaf::restore_caller(&mut sample, &self.libraries, self.memory.as_deref());
+        leaf::restore_caller(
+            &mut sample,
+            &mut shared.places,
+            &self.libraries,
+            self.memory.as_deref(),
+        );
 
         let event = sampler.trigger_of(&sample).name;
         let RawSample { header, kernel, user, .. } = sample;

@@ -1,8 +1,10 @@
 //! The function symbols of one file. Names stay on disk until one is sampled.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use foldhash::HashMap;
 use object::{LittleEndian as LE, elf};
 
 use super::Image;
@@ -11,6 +13,8 @@ use crate::code_map::{Symbol, SymbolTable};
 
 /// Longer names are cut here, before and after demangling.
 const MAX_NAME_BYTES: usize = 4096;
+/// Most names are shorter.
+const USUAL_NAME_BYTES: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Symbols {
@@ -18,6 +22,8 @@ pub(super) struct Symbols {
     table: SymbolTable<u32>,
     file: File,
     strings: u64,
+    /// The functions that have been asked for, by their start and their first alias.
+    named: RefCell<HashMap<(u64, u32), Symbol<String>>>,
     /// Whether these are all, or only the exported ones.
     pub complete: bool,
 }
@@ -44,6 +50,7 @@ impl Symbols {
             table: SymbolTable::new(symbols),
             file: image.file.try_clone().ok()?,
             strings,
+            named: RefCell::default(),
             complete: table == ".symtab",
         })
     }
@@ -65,21 +72,29 @@ impl Symbols {
     /// Of several aliases, the one that programs call: `write`, not `__libc_write`.
     fn best(&self, aliases: impl Iterator<Item = Symbol<u32>>) -> Option<Symbol<String>> {
         // A linker folds thousands of identical functions into one.
-        let named = aliases.take(16).map(|Symbol { start, size, name }| Symbol {
-            start,
-            size,
-            name: self.name(name),
-        });
-        named.min_by_key(|symbol| (symbol.name.starts_with('_'), symbol.name.len()))
+        let mut aliases = aliases.take(16).peekable();
+        let first = *aliases.peek()?;
+        let read = || {
+            let named = aliases.map(|alias| (self.name(alias.name), alias.size));
+            let (name, size) = named
+                .min_by_key(|(name, _)| (name.starts_with('_'), name.len()))
+                .unwrap_or_default();
+            let mut name = demangle(&name);
+            name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+            Symbol { start: first.start, size, name }
+        };
+        Some(self.named.borrow_mut().entry((first.start, first.name)).or_insert_with(read).clone())
     }
 
     fn name(&self, offset: u32) -> String {
-        let mut bytes = [0; MAX_NAME_BYTES];
-        let length =
-            self.file.read_at(&mut bytes, self.strings.saturating_add(offset.into())).unwrap_or(0);
-        let mut name = demangle(&until_nul(&bytes[..length]));
-        name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
-        name
+        let read = |bytes: &mut [u8]| {
+            let length =
+                self.file.read_at(bytes, self.strings.saturating_add(offset.into())).unwrap_or(0);
+            until_nul(&bytes[..length])
+        };
+        Some(read(&mut [0; USUAL_NAME_BYTES]))
+            .filter(|name| name.len() < USUAL_NAME_BYTES)
+            .unwrap_or_else(|| read(&mut [0; MAX_NAME_BYTES]))
     }
 }
 

@@ -11,6 +11,7 @@ mod scripts;
 mod ticks;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -31,8 +32,8 @@ use crate::v8::{Role, Runtime};
 /// The last stacks of more threads than this are forgotten.
 const MAX_REMEMBERED_THREADS: usize = 1024;
 
-/// Gives the kernel's function at an address, and the offset in it.
-pub type KernelSymbols = Box<dyn Fn(u64) -> Option<(String, u32)>>;
+/// Gives the kernel's function at an address, and its addresses.
+pub type KernelSymbols = Box<dyn Fn(u64) -> Option<(String, Range<u64>)>>;
 
 /// What goes into a profile.
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +73,7 @@ pub struct RawStack {
 #[derive(Debug)]
 pub struct RawStall {
     /// Its start and its end.
-    pub times: std::ops::Range<u64>,
+    pub times: Range<u64>,
     /// Its thread.
     pub thread: Thread,
     /// Whether it was under way before.

@@ -1,5 +1,6 @@
 //! Names frames in libraries and in the kernel.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -14,7 +15,9 @@ use crate::v8::{Runtime, builtin_from_symbol};
 pub(super) struct Names {
     /// By file number and offset, with whether the file had a name for it.
     library_frames: HashMap<(u32, u64), (Named, bool)>,
-    kernel_frames: HashMap<u64, Named>,
+    /// By its start, each function of the kernel's with its end. Nothing shows their instructions, so
+    /// each is one frame.
+    kernel_frames: BTreeMap<u64, (u64, Named)>,
     /// By file number and offset, the named function that starts there.
     pub starts: HashMap<(u32, u64), Option<Id<Function>>>,
     kernel_symbols: KernelSymbols,
@@ -24,7 +27,7 @@ impl Names {
     pub fn new(kernel_symbols: KernelSymbols) -> Self {
         Self {
             library_frames: HashMap::default(),
-            kernel_frames: HashMap::default(),
+            kernel_frames: BTreeMap::new(),
             starts: HashMap::default(),
             kernel_symbols,
         }
@@ -61,13 +64,17 @@ impl Names {
     }
 
     pub fn kernel(&mut self, profile: &mut Profile, address: u64) -> Named {
-        *self.kernel_frames.entry(address).or_insert_with(|| {
-            let (name, offset) =
-                (self.kernel_symbols)(address).unwrap_or_else(|| ("<kernel>".into(), 0));
-            let function = profile.functions.intern(Function::named(Kind::Kernel, name));
-            let frame = Frame { offset, ..Frame::of(function) };
-            Named::new(profile, frame)
-        })
+        if let Some((_, &(end, named))) = self.kernel_frames.range(..=address).next_back()
+            && address < end
+        {
+            return named;
+        }
+        let unnamed = || ("<kernel>".into(), address..address.saturating_add(1));
+        let (name, range) = (self.kernel_symbols)(address).unwrap_or_else(unnamed);
+        let function = profile.functions.intern(Function::named(Kind::Kernel, name));
+        let named = Named::new(profile, Frame::of(function));
+        self.kernel_frames.insert(range.start, (range.end, named));
+        named
     }
 }
 

@@ -15,6 +15,7 @@ mod side_band;
 mod timers;
 mod unwind_tables;
 
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
 use anyhow::{Context, Result, bail};
@@ -128,8 +129,8 @@ impl Sampler {
         self.triggers.get(sample.header.event as usize).copied().unwrap_or(Trigger::CPU)
     }
 
-    /// What gives the kernel's function at an address, and the offset in it.
-    pub fn kernel_symbols(&mut self) -> impl Fn(u64) -> Option<(String, u32)> + use<> {
+    /// What gives the kernel's function at an address, and its addresses.
+    pub fn kernel_symbols(&mut self) -> impl Fn(u64) -> Option<(String, Range<u64>)> + use<> {
         let symbols = self.ebpf().map(|ebpf| ebpf.kernel_symbols.clone());
         move |address| symbols.as_ref()?.function(address)
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use aya::maps::{Map, MapError};
 use aya::programs::{PerfEvent, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use v8tap_common::tables::{MAX_ADDRESS_SPACES, MAX_TARGETS, Settings};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -45,8 +46,7 @@ impl Program {
         let ring_bytes =
             (rate * cpus.min(16)).saturating_mul(2048).clamp(2 << 20, 32 << 20).next_power_of_two();
         let settings = Bytes(settings(ring_bytes)?);
-        let mut ebpf = EbpfLoader::new()
-            .btf(None)
+        let mut ebpf = loader_without_btf()?
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("SCRATCH", cpus)
@@ -95,6 +95,16 @@ impl Program {
     pub fn take_raw_map(&mut self, name: &'static str) -> Result<Map> {
         self.0.take_map(name).context(name)
     }
+}
+
+/// A new loader parses the kernel's BTF if it can open that, which takes more memory than a whole
+/// recording does. The program has no use for it, and no other thread is at work yet.
+fn loader_without_btf<'a>() -> Result<EbpfLoader<'a>> {
+    let open_files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..open_files })?;
+    let loader = EbpfLoader::new();
+    setrlimit(Resource::Nofile, open_files)?;
+    Ok(loader)
 }
 
 fn settings(ring_bytes: u32) -> Result<Settings> {

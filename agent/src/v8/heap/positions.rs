@@ -2,6 +2,7 @@
 
 /// A place in the source, as V8 packs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C, packed(4))]
 pub(super) struct SourcePosition(pub u64);
 
 impl SourcePosition {
@@ -45,7 +46,13 @@ impl PositionTable {
             position = position.wrapping_add_signed(unzigzag(varint(&mut bytes)?));
             rows.push((offset, SourcePosition(position)));
         }
-        Some(Self(rows))
+        Some(Self::of(rows))
+    }
+
+    fn of(mut rows: Vec<(i32, SourcePosition)>) -> Self {
+        rows.dedup_by_key(|row| row.1);
+        rows.shrink_to_fit();
+        Self(rows)
     }
 
     pub fn at(&self, offset: i32) -> SourcePosition {
@@ -55,12 +62,13 @@ impl PositionTable {
 
     /// The offsets at which the position changes.
     pub fn offsets(&self) -> impl Iterator<Item = i32> {
-        self.0.chunk_by(|a, b| a.1 == b.1).map(|rows| rows[0].0)
+        self.0.iter().map(|row| row.0)
     }
 
     /// Gives the code from `offset` on no position.
     pub fn end_at(&mut self, offset: i32) {
         self.0.retain(|row| row.0 < offset);
+        self.0.reserve_exact(1);
         self.0.push((offset, SourcePosition::UNKNOWN));
     }
 
@@ -76,15 +84,12 @@ impl PositionTable {
         let (mut pc, mut offset) = (0_i32, 0);
         while offset < bytecode.len() {
             pc = pc.checked_add(varint(&mut lengths)?.try_into().ok()?)?;
-            let position = self.at(offset as i32);
-            if rows.last().is_none_or(|last| last.1 != position) {
-                rows.push((pc, position));
-            }
+            rows.push((pc, self.at(offset as i32)));
             offset += sizes.of(&bytecode[offset..])?;
         }
         // If both run out together, the sizes were the right ones.
         varint(&mut lengths)?;
-        (lengths.is_empty() && offset == bytecode.len()).then_some(Self(rows))
+        (lengths.is_empty() && offset == bytecode.len()).then(|| Self::of(rows))
     }
 
     /// About how much memory it takes.
