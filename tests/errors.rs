@@ -18,6 +18,10 @@ fn wrong_targets() {
         &["(sleep) does not run V8", "record --"],
     );
     let node = scratch.start_workload(&js(NODE, &[], "shares.cjs"));
+    let agent = scratch.attach(node.pid(), &[]);
+    assert_fails(&scratch.v8tap(&format!("record -d 1 -p {}", agent.pid())), &["does not run V8"]);
+    scratch.stop(agent);
+    std::fs::remove_file(scratch.path("out.v8tap")).unwrap();
     let thread = procfs::process::Process::new(node.pid() as i32)
         .unwrap()
         .tasks()

@@ -43,7 +43,7 @@ date -s "@$(($(date +%s) + 7200))"
 eventually 'v8tap report /var/lib/v8tap --since 10m | grep divide'
 v8tap report /var/lib/v8tap --until 1h | grep divide
 date -s "@$(($(date +%s) - 14400))"
-eventually "v8tap report /var/lib/v8tap --until $(date -u -d '+1 hour' +%FT%TZ) | grep divide"
+eventually "v8tap report /var/lib/v8tap --until $(date -u -d "@$(($(date +%s) + 3600))" +%FT%TZ) | grep divide"
 
 killed=$(main_pid)
 systemctl kill -s KILL v8tap
@@ -53,6 +53,7 @@ logged "Sampling $(systemctl show --property MainPID --value shop) (checkout"
 systemctl stop v8tap
 [ "$(systemctl show --property Result --value v8tap)" = success ]
 v8tap report /var/lib/v8tap --since 10m | grep -E '%  (shop|checkout)$'
+[ "$(journalctl -u v8tap | grep ' Sampling ' | grep -cv 'node 24')" = 0 ]
 
 systemd-analyze security --no-pager v8tap | tail -n 1
 dpkg --remove v8tap

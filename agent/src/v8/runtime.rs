@@ -14,7 +14,8 @@ use crate::process::Memory;
 
 /// What node and deno tell a debugger and a server that they are, up to their versions.
 const PRODUCTS: [(&str, &str); 2] = [("node", "node.js/v"), ("deno", "Deno/")];
-/// Every V8 has the names of its builtins in its read-only data.
+/// Every V8 has the names of its builtins in its read-only data, as C strings. A profiler such as this
+/// one has it too, but without the 0 after it.
 const V8_MARK: &str = "InterpreterEntryTrampoline";
 /// The size of a `BytecodeArray`'s header in the builds that do not publish it: from V8 9 on, with
 /// and without pointer compression and the sandbox.
@@ -54,7 +55,7 @@ impl Runtime {
         let header: Option<u64> = constants.find("class_BytecodeArray.data");
         let has = |text: &str| image.find(".rodata", text.as_bytes()).next().is_some();
         let flag_prefix = match header {
-            None if !has(V8_MARK) => return None,
+            None if !has(&[V8_MARK, "\0"].concat()) => return None,
             None if has("DENO_V8_FLAGS") => "--v8-flags=",
             None if has("js-flags") => "--js-flags=",
             _ => "",
