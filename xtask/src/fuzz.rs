@@ -88,7 +88,7 @@ fn seeds(sh: &Shell, node: &Path, target: &str) -> Result<Vec<Vec<u8>>> {
     let (scratch, flags) = (sh.create_temp_dir()?, flags.split(' '));
     let (_in_scratch, script) =
         (sh.push_dir(scratch.path()), workspace::root().join("tests/workloads/deopts.cjs"));
-    let printed = cmd!(sh, "{node} {flags...} {script}").output()?.stdout;
+    let printed = cmd!(sh, "{node} --allow-natives-syntax {flags...} {script}").output()?.stdout;
     let whole = sh.read_dir(".")?.first().map_or(Ok(printed), |file| sh.read_binary_file(file))?;
     // Its start has the header, and its end the program's own code.
     let pieces: Vec<_> = whole.chunks(SEED_BYTES).map(Vec::from).collect();

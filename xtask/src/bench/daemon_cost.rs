@@ -12,7 +12,7 @@ use xshell::{Cmd, Shell, cmd};
 
 use super::figures::{Figure, Goal, Scoreboard, print_table};
 use super::process::{Process, await_line};
-use super::profiler::number;
+use super::profiler::{named_percent, summary_of};
 use super::target::{Target, Workload, script};
 use super::{Tools, descriptors, recorder, timer_floor};
 
@@ -81,9 +81,7 @@ pub fn measure(tools: &Tools, scoreboard: &mut Scoreboard) -> Result<()> {
             + descriptors::unmapped_map_bytes(daemon.pid())?)
             / 1e6;
         recorder::stop(daemon)?;
-        let summary = serde_json::from_str(&cmd!(sh, "{v8tap} report history --json").read()?)?;
-        let named =
-            100.0 / (1.0 + number(&summary, "unnamed_frames")? / number(&summary, "js_frames")?);
+        let named = named_percent(&summary_of(sh, tools, "history")?)?;
 
         rows.push([
             workload.to_string(),
@@ -175,8 +173,7 @@ pub fn soak(sh: &Shell, tools: &Tools, minutes: u32) -> Result<()> {
         ],
         rows,
     );
-    let summary: serde_json::Value =
-        serde_json::from_str(&cmd!(sh, "{v8tap} report {history} --json").read()?)?;
+    let summary = summary_of(sh, tools, &history.to_string_lossy())?;
     let pids: std::collections::BTreeSet<_> = summary["threads"]
         .as_array()
         .into_iter()

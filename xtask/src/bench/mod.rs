@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what v8tap costs, beside `perf record -g`, `--cpu-prof` and @datadog/pprof.
 
+mod commands;
 mod daemon_cost;
 mod descriptors;
 mod figures;
@@ -13,6 +14,7 @@ mod sample_cost;
 mod target;
 mod timer_floor;
 mod view_cost;
+mod wide;
 
 use std::env;
 use std::path::PathBuf;
@@ -30,8 +32,16 @@ use target::Workload;
 /// Every profiler's sampling rate, in Hz.
 const RATE: u32 = 997;
 
-const PACKAGES: &[&str] =
-    &["typescript@5.9.3", "rxjs@7.8.2", "fastify@5.12.10", "@datadog/pprof@5.20.1"];
+const PACKAGES: &[&str] = &[
+    "typescript@5.9.3",
+    "rxjs@7.8.2",
+    "fastify@5.12.10",
+    "@datadog/pprof@5.20.1",
+    "rollup@5.2.1",
+    "eslint@10.17.0",
+    "react@19.3.1",
+    "react-dom@19.3.1",
+];
 
 /// The options of `cargo xtask bench`.
 #[derive(clap::Args)]
@@ -44,7 +54,7 @@ pub struct Options {
         long,
         value_enum,
         value_delimiter = ',',
-        default_value = "added,off-cpu,own,sample,daemon,view"
+        default_value = "added,off-cpu,own,sample,daemon,view,logs"
     )]
     only: Vec<Part>,
     /// The length of the soak
@@ -78,6 +88,8 @@ enum Part {
     View,
     /// Reading V8's logs
     Logs,
+    /// A bundler, a linter, a renderer, 100 processes, 200 threads and a million functions
+    Wide,
     /// The daemon, for half an hour, with a thousand short-lived processes
     Soak,
 }
@@ -149,7 +161,10 @@ pub fn measure(sh: &Shell, tools: &Tools, options: &Options) -> Result<()> {
         daemon_cost::measure(tools, board)?;
     }
     if wants(Part::Logs) {
-        log_cost::measure(tools, options.rounds, board)?;
+        log_cost::measure(tools, 2, board)?;
+    }
+    if wants(Part::Wide) {
+        wide::measure(tools)?;
     }
     if wants(Part::Soak) {
         daemon_cost::soak(sh, tools, options.soak_minutes)?;

@@ -40,7 +40,7 @@ impl Profiler {
         let read_json = |file| anyhow::Ok(serde_json::from_str::<Value>(&sh.read_file(file)?)?);
         match self {
             Self::None => Ok(0.0),
-            Self::V8tap => number(&v8tap_summary(sh, tools)?, "samples"),
+            Self::V8tap => number(&summary_of(sh, tools, V8TAP_FILE)?, "samples"),
             Self::Perf => {
                 let tids = cmd!(sh, "perf script -i {PERF_FILE} --fields tid").read()?;
                 Ok(tids.lines().count() as f64)
@@ -66,10 +66,20 @@ impl fmt::Display for Profiler {
     }
 }
 
-/// The summary of v8tap's recording in the shell's folder.
-pub fn v8tap_summary(sh: &Shell, tools: &Tools) -> Result<Value> {
+/// The summary of one of v8tap's inputs.
+pub fn summary_of(sh: &Shell, tools: &Tools, input: &str) -> Result<Value> {
     let v8tap = &tools.v8tap;
-    Ok(serde_json::from_str(&cmd!(sh, "{v8tap} report {V8TAP_FILE} --json").read()?)?)
+    Ok(serde_json::from_str(&cmd!(sh, "{v8tap} report {input} --json").read()?)?)
+}
+
+/// The share of a summary's stacks that reach their roots.
+pub fn complete_percent(summary: &Value) -> Result<f64> {
+    Ok(100.0 * (1.0 - number(summary, "cut")? / number(summary, "samples")?))
+}
+
+/// The share of its JS frames that have names. Every frame without one counts as a JS frame.
+pub fn named_percent(summary: &Value) -> Result<f64> {
+    Ok(100.0 / (1.0 + number(summary, "unnamed_frames")? / number(summary, "js_frames")?))
 }
 
 /// A numeric field that must be there.

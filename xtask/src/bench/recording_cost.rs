@@ -11,7 +11,7 @@ use xshell::cmd;
 
 use super::figures::{Figure, Goal, Scoreboard, print_table};
 use super::process::Process;
-use super::profiler::{Profiler, number, v8tap_summary};
+use super::profiler::{Profiler, complete_percent, named_percent, number, summary_of};
 use super::recorder::{self, PERF_FILE, V8TAP_FILE};
 use super::target::{Target, Workload};
 use super::{Tools, descriptors};
@@ -63,13 +63,7 @@ pub fn measure(
     let figure = |value: &dyn Fn(&Value) -> Result<f64>| {
         summaries.iter().map(value).collect::<Result<Figure>>()
     };
-    let complete = figure(&|summary| {
-        Ok(100.0 * (1.0 - number(summary, "cut")? / number(summary, "samples")?))
-    })?;
-    // Every frame without a name is counted as a JS frame.
-    let named = figure(&|summary| {
-        Ok(100.0 / (1.0 + number(summary, "unnamed_frames")? / number(summary, "js_frames")?))
-    })?;
+    let (complete, named) = (figure(&complete_percent)?, figure(&named_percent)?);
     let lost = figure(&|summary| number(summary, "lost"))?;
     for (name, text) in [
         ("Complete stacks (%)", format!("{complete:.2}")),
@@ -92,7 +86,7 @@ fn record_with_v8tap(tools: &Tools, mut target: Target) -> Result<(Cost, Value)>
     let usage = recorder::stop(v8tap)?;
     let seconds_to_report = end.elapsed().as_secs_f64();
 
-    let summary = v8tap_summary(&target.sh, tools)?;
+    let summary = summary_of(&target.sh, tools, V8TAP_FILE)?;
     let cost = Cost {
         cpu_seconds: usage.cpu.as_secs_f64(),
         peak_megabytes: (usage.peak_bytes as f64 + map_bytes) / MEGABYTE,

@@ -10,7 +10,7 @@ use xshell::cmd;
 
 use super::figures::{Figure, Goal, Scoreboard, print_table};
 use super::process::Process;
-use super::profiler::{number, v8tap_summary};
+use super::profiler::{number, summary_of};
 use super::recorder::{self, V8TAP_FILE};
 use super::target::{Target, Workload};
 use super::{Tools, descriptors, timer_floor};
@@ -71,7 +71,7 @@ fn run_round(tools: &Tools) -> Result<Round> {
     let runs = descriptors::program_total(v8tap.pid(), "run_cnt")?;
     recorder::stop(v8tap)?;
 
-    let summary = v8tap_summary(&target.sh, tools)?;
+    let summary = summary_of(&target.sh, tools, V8TAP_FILE)?;
     let samples = number(&summary, "samples")?;
     Ok(Round {
         timer_micros,

@@ -23,6 +23,8 @@ pub enum Workload {
     FastifySerial,
     #[value(skip)]
     Deep,
+    #[value(skip)]
+    Wide,
 }
 
 impl fmt::Display for Workload {
@@ -32,6 +34,7 @@ impl fmt::Display for Workload {
             Self::Fastify => "fastify",
             Self::FastifySerial => "fastify, one connection",
             Self::Deep => "deep",
+            Self::Wide => "wide",
         })
     }
 }

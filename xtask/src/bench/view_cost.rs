@@ -11,26 +11,13 @@ use xshell::cmd;
 
 use super::figures::{Figure, Goal, Scoreboard, print_table};
 use super::process::{Process, await_line};
-use super::profiler::{number, v8tap_summary};
+use super::profiler::{number, summary_of};
 use super::recorder::V8TAP_FILE;
 use super::target::{Target, Workload};
-use super::{Tools, recorder};
+use super::{Tools, commands, recorder};
 
 const SAMPLES: f64 = 1e6;
 const RATE: &str = "20000";
-const COMMANDS: [&str; 11] = [
-    "report",
-    "report --view flat",
-    "report --view bottom-up",
-    "report --view lines",
-    "report --view stalls",
-    "report --view deopts",
-    "annotate LoadIC",
-    "export --format flamegraph",
-    "export --format pprof",
-    "export --format cpuprofile",
-    "export --format firefox",
-];
 
 /// The answer to one of the page's requests, and the seconds until its last byte.
 fn ask(link: &str, request: &str) -> Result<(Value, f64)> {
@@ -65,7 +52,7 @@ pub fn measure(
         std::thread::sleep(std::time::Duration::from_secs_f64(
             ((SAMPLES - samples) / 25e3).max(3.0),
         ));
-        samples = number(&v8tap_summary(&target.sh, tools)?, "samples")?;
+        samples = number(&summary_of(&target.sh, tools, V8TAP_FILE)?, "samples")?;
     }
     target.processes().try_for_each(Process::pause)?;
     recorder::stop(recorder)?;
@@ -94,17 +81,8 @@ pub fn measure(
             limit,
         ));
     }
-    for command in COMMANDS {
-        let (words, start) = (command.split(' ').collect::<Vec<_>>(), Instant::now());
-        let command_line = target.sh.cmd(v8tap).args([words[0], V8TAP_FILE]).args(&words[1..]);
-        let usage = Process::spawn(command_line, |io| io.stdout(Stdio::null()))?.wait()?;
-        rows.push([
-            command.into(),
-            format!("{:.2}", start.elapsed().as_secs_f64()),
-            format!("{:.0}", usage.peak_bytes as f64 / 1e6),
-        ]);
-    }
-    let samples = number(&v8tap_summary(&target.sh, tools)?, "samples")?;
+    rows.extend(commands::time(tools, &target.sh, V8TAP_FILE)?.iter().map(commands::Timed::cells));
+    let samples = number(&summary_of(&target.sh, tools, V8TAP_FILE)?, "samples")?;
     print_table([&format!("{samples} samples of {workload}"), "Seconds", "Peak memory (MB)"], rows);
     Ok(())
 }
