@@ -120,6 +120,10 @@ fn commands_status_is_passed_on() {
     let start = |options, script: &str| {
         scratch.start_v8tap(options, &["sh", "-c", script].map(String::from))
     };
+    assert_eq!(
+        start("record --", "exit $(nice)").finish().status,
+        rustix::process::getpriority_process(None).ok()
+    );
     assert_eq!(start("record --", "exit 7").finish().status, Some(7));
     assert_eq!(start("record -d 0.2s --", "exec sleep 100").finish().status, Some(0));
     let mut recorder = start("record --", "exec sleep 100");

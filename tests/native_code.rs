@@ -86,6 +86,19 @@ fn workers_are_sampled_whenever_they_start() {
 }
 
 #[test]
+fn workers_of_a_process_with_hundreds_of_them_reach_their_roots() {
+    let script = "const work = `const { parentPort } = require('worker_threads');
+        parentPort.once('message', function crowded() { for (;;) require('zlib').deflateSync('a'.repeat(99999)); }).postMessage(0)`;
+    const workers = Array.from({ length: 150 }, () => new worker_threads.Worker(work, { eval: true }));
+    Promise.all(workers.map((worker) => events.once(worker, 'message'))).then(() => { workers[75].postMessage(0); console.log('ready'); })";
+    let recording =
+        Scratch::new().record_workload(&[runtime(NODE), "-e".into(), script.into()], 1.0);
+    assert_share(recording.through("crowded"), 0.99, "crowded", |sample| {
+        sample.complete && !sample.has("<unknown>")
+    });
+}
+
+#[test]
 fn target_that_moves_to_another_cpu_is_followed() {
     let scratch = Scratch::new();
     let target = scratch.start_workload(

@@ -52,16 +52,7 @@ impl Feed {
     }
 
     fn with_room(sampling: &Sampling, most_targets: u32) -> Result<Self> {
-        // Without eBPF, each of a target's threads takes a descriptor for each CPU.
-        let open_files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-        let raised = rustix::process::Rlimit { current: open_files.maximum, ..open_files };
-        rustix::process::setrlimit(rustix::process::Resource::Nofile, raised)?;
-        // Left alone, glibc raises this to the largest block that was freed, and then keeps such blocks.
-        #[cfg(target_env = "gnu")]
-        // SAFETY: the call takes two numbers.
-        unsafe {
-            libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
-        }
+        super::own_process::prepare()?;
         let session = Session::new(sampling.clone(), most_targets)?;
         Ok(Self { session, flushed: Instant::now(), writer: Writer::new()?, segment_started: None })
     }

@@ -8,6 +8,7 @@ mod feed;
 mod leaf;
 mod loops;
 mod mappings;
+mod own_process;
 mod recorder;
 mod regions;
 mod sampling;

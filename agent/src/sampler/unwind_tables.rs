@@ -9,13 +9,14 @@ use memmap2::{MmapMut, MmapOptions};
 use v8tap_common::identity::HeapOffsets;
 use v8tap_common::rule::Rule;
 use v8tap_common::tables::{
-    AddressSpace, BlockKey, BlockRows, MAX_BLOCKS, MAX_ROWS, MAX_RULES, NO_FILE, NO_RULE, Region,
-    Row, UnwindTable,
+    AddressSpace, BlockKey, BlockRows, MAX_BLOCKS, MAX_REGIONS, MAX_ROWS, MAX_RULES, NO_FILE,
+    NO_RULE, Region, Row, UnwindTable,
 };
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::program::{Bytes, Program};
 use crate::native::{ElfFile, Libraries};
+use crate::v8::Runtime;
 
 /// Older V8s leave a guard page and a header between pages of code, which no library fits into.
 const MAX_JIT_GAP: u64 = 16 << 10;
@@ -68,26 +69,9 @@ impl UnwindTables {
         libraries: &Libraries,
         heap: HeapOffsets,
     ) -> u32 {
-        let mut regions: Vec<Region> = Vec::new();
-        for (range, backing) in libraries.iter() {
-            let (file, offset) = backing.map_or((NO_FILE, 0), |backing| {
-                (backing.file.number, backing.offset_of(range.start))
-            });
-            match regions.last_mut() {
-                Some(last)
-                    if (last.file, file) == (NO_FILE, NO_FILE)
-                        && range.start - last.end <= MAX_JIT_GAP =>
-                {
-                    last.end = range.end;
-                }
-                _ => regions.extend(u32::try_from(offset).map(|file_offset| Region {
-                    start: range.start,
-                    end: range.end,
-                    file_offset,
-                    file,
-                })),
-            }
-        }
+        let regions = Some(regions(libraries, false))
+            .filter(|exact| exact.len() <= MAX_REGIONS)
+            .unwrap_or_else(|| regions(libraries, true));
         self.version += 1;
         let mut space =
             AddressSpace { image, version: self.version, heap, ..AddressSpace::new_zeroed() };
@@ -149,4 +133,40 @@ impl UnwindTables {
     fn write(&mut self, offset: usize, bytes: &[u8]) {
         self.table[offset..offset + bytes.len()].copy_from_slice(bytes);
     }
+}
+
+/// Each worker has its own JIT code and its own copy of V8's builtins. Those all keep frame pointers, so
+/// in a `crowded` process, all of them between two libraries are one region.
+fn regions(libraries: &Libraries, crowded: bool) -> Vec<Region> {
+    let mut whole_files = foldhash::HashMap::<u32, u64>::default();
+    for (range, backing) in libraries.files().filter(|_| crowded) {
+        let size = whole_files.entry(backing.file.number).or_default();
+        *size = (*size).max(range.end - range.start);
+    }
+    let mut regions: Vec<Region> = Vec::new();
+    for (range, backing) in libraries.iter() {
+        let is_copy = |file: u32| {
+            let size = range.end - range.start;
+            Runtime::BUILTINS_BYTES.contains(&size)
+                && whole_files.get(&file).is_some_and(|&whole| size < whole / 4)
+        };
+        let backing = backing.filter(|backing| !is_copy(backing.file.number));
+        let (file, offset) = backing
+            .map_or((NO_FILE, 0), |backing| (backing.file.number, backing.offset_of(range.start)));
+        match regions.last_mut() {
+            Some(last)
+                if (last.file, file) == (NO_FILE, NO_FILE)
+                    && (crowded || range.start - last.end <= MAX_JIT_GAP) =>
+            {
+                last.end = range.end;
+            }
+            _ => regions.extend(u32::try_from(offset).map(|file_offset| Region {
+                start: range.start,
+                end: range.end,
+                file_offset,
+                file,
+            })),
+        }
+    }
+    regions
 }

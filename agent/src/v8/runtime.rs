@@ -20,8 +20,6 @@ const V8_MARK: &str = "InterpreterEntryTrampoline";
 /// The size of a `BytecodeArray`'s header in the builds that do not publish it: from V8 9 on, with
 /// and without pointer compression and the sandbox.
 const BYTECODE_HEADERS: RangeInclusive<u64> = 32..=72;
-/// The size of all the builtins together.
-const BLOB_BYTES: Range<u64> = 1 << 20..8 << 20;
 
 /// A file that holds V8.
 #[derive(Debug)]
@@ -44,6 +42,8 @@ pub struct Runtime {
 impl Runtime {
     /// Even a V8 without compilers has more code, so smaller files are not searched.
     pub const MIN_CODE_BYTES: u64 = 2 << 20;
+    /// The size of all the builtins together.
+    pub const BUILTINS_BYTES: Range<u64> = 1 << 20..8 << 20;
 
     /// The runtime in `file`, if it holds V8.
     pub fn recognise(file: &Rc<ElfFile>) -> Option<Self> {
@@ -129,7 +129,7 @@ impl Runtime {
 
     /// The file offset of its builtins, if the anonymous `range` of `memory` is a copy of them.
     pub fn builtins_copied_to(&self, memory: &Memory, range: &Range<u64>) -> Option<u64> {
-        BLOB_BYTES
+        Self::BUILTINS_BYTES
             .contains(&(range.end - range.start))
             .then(|| builtins::copied_from(&self.file, memory, range))?
     }
