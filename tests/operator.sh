@@ -52,7 +52,7 @@ systemctl restart shop v8tap
 logged "Sampling $(systemctl show --property MainPID --value shop) (checkout"
 systemctl stop v8tap
 [ "$(systemctl show --property Result --value v8tap)" = success ]
-v8tap report /var/lib/v8tap --since 10m | grep -E '%  (shop|checkout)$'
+[ "$(v8tap report /var/lib/v8tap --since 10m | grep -cE '%  (shop|checkout)$')" = 2 ]
 [ "$(journalctl -u v8tap | grep ' Sampling ' | grep -cv 'node 24')" = 0 ]
 
 systemd-analyze security --no-pager v8tap | tail -n 1

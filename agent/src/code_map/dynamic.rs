@@ -72,7 +72,7 @@ impl<C: PartialEq> CodeMap<C> {
         }
         let mut certain_from = born.earliest;
         while let Some(gone_by) = self.vacated.carve(&range) {
-            certain_from = certain_from.max(gone_by);
+            certain_from = certain_from.max(gone_by.min(born.latest));
         }
         while let Some((old, entry)) = self.live.remove_overlapping(&range) {
             certain_from = born.latest;
@@ -87,7 +87,10 @@ impl<C: PartialEq> CodeMap<C> {
 
     /// Moves the code that starts at `from`. Returns whether there was any.
     pub fn move_code(&mut self, from: u64, to: u64, born: Born) -> bool {
-        let Some((old, code)) = self.take(from, born) else {
+        // Stacks keep the old address until the collection ends, and only new code there shows that it has.
+        let gone =
+            if born.earliest == born.latest { born } else { Born { latest: u64::MAX, ..born } };
+        let Some((old, code)) = self.take(from, gone) else {
             return false;
         };
         self.removals += 1;

@@ -129,3 +129,15 @@ fn address_between_symbols_gets_no_neighbours_name() {
     assert_eq!(names(14), ["a", "alias"]);
     assert!([9, 15, 29, 35].into_iter().all(|address| names(address).is_empty()));
 }
+
+#[test]
+fn address_that_code_has_moved_from_may_still_be_on_a_stack_after_the_move_is_known() {
+    let mut map = CodeMap::default();
+    map.add(100..200, "moved", Born::at(0));
+    map.move_code(100, 500, Born { earliest: 10, latest: 20 });
+    map.add(100..200, "new", Born { earliest: 20, latest: 30 });
+    assert_eq!(
+        [21, 30].map(|time| map.find(150, time).map(|found| *found.code)),
+        [None, Some("new")]
+    );
+}

@@ -109,6 +109,9 @@ impl<'a> Summary<'a> {
             if profile.events[sample.event].0 == Event::CPU {
                 summary.cpu_ns = summary.cpu_ns.saturating_add(sample.weight);
             }
+            if let Some(labels) = &profile.threads[sample.thread].labels {
+                *summary.services.entry(&labels.service).or_default() += count;
+            }
             *summary.time.entry(activity).or_default() += count;
             if let Some(tier) = contents.tier.filter(|_| activity == Activity::Js) {
                 *summary.tiers.entry(tier).or_default() += count;
@@ -125,9 +128,6 @@ impl<'a> Summary<'a> {
                 samples,
                 thread,
             });
-            if let Some(labels) = &thread.labels {
-                *summary.services.entry(&labels.service).or_default() += samples;
-            }
         }
         summary.threads.sort_by_key(|thread| (Reverse(thread.samples), thread.pid, thread.tid));
         let worst = (0..profile.stalls.len()).max_by_key(|&index| profile.stalls[index].duration());
