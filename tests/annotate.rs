@@ -67,7 +67,10 @@ fn instructions_are_those_that_v8_prints_and_its_dump_can_be_joined_or_read_alon
         let at_its_address = |arguments| {
             versions(&scratch, arguments)
                 .into_iter()
-                .find(|it| it["address"] == recorded["address"])
+                // V8 gives the address of code that it has collected to other code.
+                .find(|it| {
+                    (&it["address"], &it["size"]) == (&recorded["address"], &recorded["size"])
+                })
                 .unwrap()
         };
         let (alone, joined) =

@@ -29,9 +29,9 @@ pub mod recording;
 pub mod input;
 pub mod live;
 
-pub mod annotate;
 pub mod report;
 
+pub mod annotate;
 pub mod export;
 
 pub mod diff;

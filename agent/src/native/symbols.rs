@@ -77,7 +77,9 @@ impl Symbols {
         let read = || {
             let named = aliases.map(|alias| (self.name(alias.name), alias.size));
             let (name, size) = named
-                .min_by_key(|(name, _)| (name.starts_with('_'), name.len()))
+                .min_by_key(|(name, _)| {
+                    (name.starts_with('_'), name.find(['@', '.']).unwrap_or(name.len()))
+                })
                 .unwrap_or_default();
             let mut name = demangle(&name);
             name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));

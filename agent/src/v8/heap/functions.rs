@@ -11,6 +11,7 @@ use crate::v8::{JsFunction, Script, Source, Text, fingerprint};
 const MAX_NAME: u32 = 1024;
 /// Longer scripts have names, but no lines. A source map inside one counts towards it.
 const MAX_SOURCE: u32 = 256 << 20;
+const MAX_SEARCHED_SOURCE: usize = 32 << 10;
 
 /// `Script`, as far as no version moves it.
 const SCRIPT_SOURCE: u64 = 8;
@@ -125,7 +126,7 @@ impl JsFunction {
             _ if kind > *initializers.end() => "<static_initializer>".into(),
             _ => name,
         };
-        let script = script(&holder)?;
+        let script = script(&holder).filter(|script| may_name(script, &name))?;
         let position = start.and_then(|start| script.position(start));
         let function =
             Self { name, script, start, position, is_constructor: (3..=6).contains(&kind) };
@@ -134,6 +135,17 @@ impl JsFunction {
             && is_current())
         .then_some(function)
     }
+}
+
+/// A function that has been collected can lie intact while another string has the place of its name.
+/// Those are mostly of small scripts, in which a plain name must be written.
+fn may_name(script: &Script, name: &str) -> bool {
+    let Some(Source { text: Text::Narrow(text), .. }) = &script.source else { return true };
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_checked = is_plain && text.len() <= MAX_SEARCHED_SOURCE;
+    // An escape can spell it.
+    !is_checked || memchr::memmem::find(text, name.as_bytes()).is_some() || text.contains(&b'\\')
 }
 
 /// What a function's `ScopeInfo` says.
@@ -158,8 +170,9 @@ fn name_and_start(objects: &Objects, scope: &Object) -> Option<(String, Option<u
     let mut name = String::new();
     for (flag, slot) in [(HAS_FUNCTION_NAME, 0), (HAS_INFERRED_NAME, inferred_slot)] {
         if let Some(address) = untag(slots[slot]).filter(|_| name.is_empty() && flags & flag != 0) {
+            // Anything but a string or `undefined` has taken the place of a name that was collected.
             let string = objects.any(address)?;
-            if objects.is_string(&string) {
+            if string.instance_type != layout.types.oddball {
                 name = objects.text(&string, MAX_NAME)?.whole();
             }
         }

@@ -108,6 +108,7 @@ pub(super) struct Types {
     /// What deoptimization data holds in place of its function, from V8 13 on.
     pub shared_wrapper: Option<u16>,
     pub script: u16,
+    pub oddball: u16,
     /// What a function that is being debugged holds in place of its script, up to V8 11.
     pub debug_info: Option<u16>,
     pub scope: u16,
@@ -242,6 +243,7 @@ impl Types {
             shared: constants.get(&["type_SharedFunctionInfo"])?,
             shared_wrapper: constants.find("type_SharedFunctionInfoWrapper"),
             script: constants.get(&["type_Script"])?,
+            oddball: constants.get(&["type_Oddball"])?,
             debug_info: constants.find("type_DebugInfo"),
             scope: constants.get(&["type_ScopeInfo"])?,
             bytecode: constants.get(&["type_BytecodeArray"])?,
