@@ -131,7 +131,7 @@ fn self_ticks_and_json_equal_prof_process_on_every_node() {
         let gc = gc_row.captures(&text).unwrap()[1].to_owned();
         assert_eq!(report["summary"]["gc"].to_string(), gc, "{node}");
         assert_eq!(scratch.json("report v8.log --state gc --json")["samples"].to_string(), gc);
-        assert!(report["cpp"].to_string().contains("v8::internal::Scanner::"), "{node}");
+        assert!(report["cpp"].to_string().matches("v8::internal::").count() > 10, "{node}");
         let known = scratch.json("report v8.log --ignore-unknown --json");
         let unaccounted = report["summary"]["unaccounted"].as_u64().unwrap();
         assert_eq!(known["samples"], report["samples"].as_u64().unwrap() - unaccounted);

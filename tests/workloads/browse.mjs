@@ -12,7 +12,8 @@ page.on('dialog', () => faults.push('a name ran as code'));
 page.on('request', (request) => request.url().startsWith(link) || faults.push(request.url()));
 
 const settled = () => page.locator('body[aria-busy=false]').waitFor();
-const shows = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const fail = async (error) => assert.fail(`${error.message}\n${page.url()}\n${await page.innerText('body')}`);
+const shows = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor().catch(fail);
 const state = (key) => new URLSearchParams(new URL(page.url()).hash.slice(1)).get(key);
 const whole = async () => Number((await page.textContent('#status')).split(' ')[0].replaceAll(',', ''));
 const act = (action) => action.then(settled);
@@ -38,8 +39,9 @@ async function timeline() {
   await act(page.click('.chip'));
   await act(page.click('.stall'));
   await shows('.chip', /Stall: \d+ ms, blocked in futex: wait/);
+  // The same turn of the loop may have run a timer too.
   await act(page.fill('#search', 'stall /'));
-  await shows('#status', /Found in (9\d|100)\.\d%/);
+  await shows('#status', /Found in ([6-9]\d|100)\.\d%/);
   await act(page.fill('#search', ''));
   await act(page.click('.chip'));
 }

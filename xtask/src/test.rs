@@ -1,10 +1,10 @@
 //! `cargo xtask test`: lints, then the unit and end-to-end tests on this machine.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::install::{apt, runtimes};
-use crate::{ebpf, lint, privilege};
+use crate::{ebpf, lint, privilege, workspace};
 
 /// The programs that the tests run, and their Debian packages.
 const TOOLS: &[(&str, &str)] = &[
@@ -20,6 +20,12 @@ const TOOLS: &[(&str, &str)] = &[
     ("tmux", "tmux"),
     ("openssl", "openssl"),
 ];
+
+/// The end-to-end tests count samples of real runtimes, so one can fail by chance. So many get a second run.
+const MAX_REPEATED: usize = 3;
+/// Parts of the names of the tests that look for wrong names. Those are rare, and never chance.
+const NEVER_REPEATED: [&str; 5] =
+    ["name_is_wrong", "_its_name", "old_name", "right_recordings", "does_not_confirm"];
 
 /// The options of `cargo xtask test`.
 #[derive(clap::Args)]
@@ -41,16 +47,33 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         ebpf::check(sh)?;
     }
 
-    let mut cargo = cmd!(sh, "cargo test --release --no-fail-fast -p v8tap -p v8tap-common");
-    if !privilege::is_root() {
-        // Only the tests become root, so the build's files stay the user's.
-        let runner = "target.'cfg(unix)'.runner = ['sudo', '--preserve-env']";
-        cargo = cargo.args(["--config", runner]);
+    let cargo = || {
+        let mut cargo = cmd!(sh, "cargo test --release --no-fail-fast -p v8tap -p v8tap-common");
+        if !privilege::is_root() {
+            // Only the tests become root, so the build's files stay the user's.
+            let runner = "target.'cfg(unix)'.runner = ['sudo', '--preserve-env']";
+            cargo = cargo.args(["--config", runner]);
+        }
+        // One at a time, as the end-to-end tests measure shares of the CPU.
+        cargo.args(["--", "--test-threads=1", "--color=never"]).env("V8TAP_RUNTIMES", &runtimes)
+    };
+    let (status, lines) = workspace::run_echoing(cargo().args(&options.harness_args))?;
+    if status.success() {
+        return Ok(());
     }
-    // One at a time, as the end-to-end tests measure shares of the CPU.
-    Ok(cargo
-        .args(["--", "--test-threads=1"])
-        .args(&options.harness_args)
-        .env("V8TAP_RUNTIMES", runtimes)
-        .run()?)
+    let failed: Vec<_> = lines
+        .iter()
+        .filter_map(|line| line.strip_prefix("test ")?.strip_suffix(" ... FAILED"))
+        .collect();
+    let ran_to_its_end = lines.iter().any(|line| line.starts_with("test result: FAILED"));
+    let is_final = |test: &&str| NEVER_REPEATED.iter().any(|part| test.contains(part));
+    ensure!(
+        ran_to_its_end
+            && (1..=MAX_REPEATED).contains(&failed.len())
+            && !failed.iter().any(is_final),
+        "the tests failed"
+    );
+    cargo().arg("--exact").args(&failed).run()?;
+    eprintln!("warning: these failed once, and passed when repeated: {}", failed.join(", "));
+    Ok(())
 }

@@ -1,7 +1,8 @@
 //! The checkout, and cargo builds within it.
 
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -25,6 +26,18 @@ pub fn fresh_output_dir(sh: &Shell, name: &str) -> Result<PathBuf> {
     let dir = root().join("target").join(name);
     sh.remove_path(&dir)?;
     Ok(sh.create_dir(dir)?)
+}
+
+/// Runs `command` to its end, and returns the lines that it printed, which are shown as they come.
+pub fn run_echoing(command: Cmd) -> Result<(ExitStatus, Vec<String>)> {
+    let mut child = Command::from(command).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    let mut lines = Vec::new();
+    for line in BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
+        println!("{line}");
+        lines.push(line);
+    }
+    Ok((child.wait()?, lines))
 }
 
 /// Runs a cargo build and returns the file that it made of the cargo target `name`.

@@ -1,12 +1,10 @@
 //! Boots the guest and follows its console.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use xshell::{Shell, cmd};
 
 use super::image::BootFiles;
+use crate::workspace;
 
 /// How `scripts/guest_init` reports the command's outcome.
 const STATUS_PREFIX: &str = "guest exit status: ";
@@ -27,16 +25,7 @@ pub fn boot(sh: &Shell, files: &BootFiles, time_limit: u32) -> Result<Vec<String
         .arg(kernel)
         .arg("-initrd")
         .arg(initramfs);
-    let mut qemu = Command::from(qemu).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
-
-    let mut console = Vec::new();
-    for line in BufReader::new(qemu.stdout.take().context("no console")?).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-        println!("{line}");
-        console.push(line);
-    }
-
-    let status = qemu.wait()?;
+    let (status, console) = workspace::run_echoing(qemu)?;
     ensure!(status.code() != Some(TIMED_OUT), "the guest was still running after {time_limit} s");
     ensure!(status.success(), "QEMU failed ({status})");
     match console.iter().rev().find_map(|line| line.strip_prefix(STATUS_PREFIX)) {
