@@ -98,11 +98,11 @@ pub fn assert_no_wrong_pair(recording: &Recording) -> usize {
             if let Some(number) = name.strip_prefix("inner") {
                 assert!(
                     caller == "<unknown>" || caller.strip_prefix("outer") == Some(number),
-                    "{names:?}"
+                    "wrong name: {names:?}"
                 );
                 pairs += usize::from(caller != "<unknown>");
             } else if name.starts_with("outer") {
-                assert!(["generate", "<unknown>"].contains(&caller), "{names:?}");
+                assert!(["generate", "<unknown>"].contains(&caller), "wrong name: {names:?}");
             }
         }
     }

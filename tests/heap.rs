@@ -19,7 +19,7 @@ pub fn assert_sites(recording: &Recording, expected: &str, context: &str) {
         let found = js.take(expected.len()).map(|frame| {
             json!({"name": frame.name, "tier": frame.tier, "inlined": frame.inlined, "file": frame.file, "line": frame.line, "column": frame.column})
         });
-        assert_eq!(found.collect::<Vec<_>>(), expected, "{context}");
+        assert_eq!(found.collect::<Vec<_>>(), expected, "wrong name: {context}");
         assert!(sample.complete && !sample.has("<unknown>"), "{context}: {sample:?}");
     }
     assert_share(samples, 0.95, context, |sample| {
@@ -141,7 +141,7 @@ pub fn assert_no_wrong_generation(samples: &[Sample]) -> (usize, usize) {
                 && frame.line.is_none_or(|line| line == k + 1);
             assert!(
                 called_rightly && placed_rightly && generation == Some(n),
-                "{frame:?} in {sample:?}"
+                "wrong name: {frame:?} in {sample:?}"
             );
             named += 1;
         }

@@ -23,9 +23,8 @@ const TOOLS: &[(&str, &str)] = &[
 
 /// The end-to-end tests count samples of real runtimes, so one can fail by chance. So many get a second run.
 const MAX_REPEATED: usize = 3;
-/// Parts of the names of the tests that look for wrong names. Those are rare, and never chance.
-const NEVER_REPEATED: [&str; 5] =
-    ["name_is_wrong", "_its_name", "old_name", "right_recordings", "does_not_confirm"];
+/// What a test says when a frame has a wrong name. That is rare, and never chance.
+const WRONG_NAME: &str = "wrong name:";
 
 /// The options of `cargo xtask test`.
 #[derive(clap::Args)]
@@ -66,11 +65,9 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
         .filter_map(|line| line.strip_prefix("test ")?.strip_suffix(" ... FAILED"))
         .collect();
     let ran_to_its_end = lines.iter().any(|line| line.starts_with("test result: FAILED"));
-    let is_final = |test: &&str| NEVER_REPEATED.iter().any(|part| test.contains(part));
+    let has_wrong_name = lines.iter().any(|line| line.contains(WRONG_NAME));
     ensure!(
-        ran_to_its_end
-            && (1..=MAX_REPEATED).contains(&failed.len())
-            && !failed.iter().any(is_final),
+        ran_to_its_end && (1..=MAX_REPEATED).contains(&failed.len()) && !has_wrong_name,
         "the tests failed"
     );
     cargo().arg("--exact").args(&failed).run()?;
