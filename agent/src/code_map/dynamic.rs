@@ -36,12 +36,19 @@ struct Entry<C> {
     certain_from: u64,
 }
 
+/// When no sample can be in some code any more.
+#[derive(Clone, Copy, Debug)]
+enum Gone {
+    By(u64),
+    OnceReplaced,
+}
+
 /// The dynamic code of one process, from one source. Changes are applied in time order.
 #[derive(Debug)]
 pub struct CodeMap<C> {
     live: RangeMap<Entry<C>>,
-    /// What is left of evicted code, with the time by which that was certainly gone.
-    vacated: RangeMap<u64>,
+    /// What is left of code that went at an uncertain time.
+    vacated: RangeMap<Gone>,
     deleted: Option<Vec<(Range<u64>, C)>>,
     removals: u64,
 }
@@ -71,14 +78,17 @@ impl<C: PartialEq> CodeMap<C> {
             return;
         }
         let mut certain_from = born.earliest;
-        while let Some(gone_by) = self.vacated.carve(&range) {
-            certain_from = certain_from.max(gone_by.min(born.latest));
+        while let Some(gone) = self.vacated.carve(&range) {
+            certain_from = certain_from.max(match gone {
+                Gone::By(time) => time.min(born.latest),
+                Gone::OnceReplaced => born.latest,
+            });
         }
         while let Some((old, entry)) = self.live.remove_overlapping(&range) {
             certain_from = born.latest;
             if born.earliest != born.latest {
-                self.vacated.insert(old.start..range.start, born.latest);
-                self.vacated.insert(range.end..old.end, born.latest);
+                self.vacated.insert(old.start..range.start, Gone::By(born.latest));
+                self.vacated.insert(range.end..old.end, Gone::By(born.latest));
             }
             self.retire(old, entry.code);
         }
@@ -88,9 +98,7 @@ impl<C: PartialEq> CodeMap<C> {
     /// Moves the code that starts at `from`. Returns whether there was any.
     pub fn move_code(&mut self, from: u64, to: u64, born: Born) -> bool {
         // Stacks keep the old address until the collection ends, and only new code there shows that it has.
-        let gone =
-            if born.earliest == born.latest { born } else { Born { latest: u64::MAX, ..born } };
-        let Some((old, code)) = self.take(from, gone) else {
+        let Some((old, code)) = self.take(from, born, Gone::OnceReplaced) else {
             return false;
         };
         self.removals += 1;
@@ -100,13 +108,14 @@ impl<C: PartialEq> CodeMap<C> {
 
     /// Deletes the code that starts at `start`. Returns whether there was any.
     pub fn delete(&mut self, start: u64, gone: Born) -> bool {
-        self.take(start, gone).map(|(range, code)| self.retire(range, code)).is_some()
+        let taken = self.take(start, gone, Gone::By(gone.latest));
+        taken.map(|(range, code)| self.retire(range, code)).is_some()
     }
 
-    fn take(&mut self, start: u64, gone: Born) -> Option<(Range<u64>, C)> {
+    fn take(&mut self, start: u64, when: Born, gone: Gone) -> Option<(Range<u64>, C)> {
         let (range, entry) = self.live.remove(start)?;
-        if gone.earliest != gone.latest {
-            self.vacated.insert(range.clone(), gone.latest);
+        if when.earliest != when.latest {
+            self.vacated.insert(range.clone(), gone);
         }
         Some((range, entry.code))
     }

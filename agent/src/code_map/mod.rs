@@ -7,6 +7,7 @@ mod symbols;
 
 pub use dynamic::{Born, CodeMap, Found};
 pub use mappings::{Backing, Mappings};
+pub use range_map::RangeMap;
 pub use symbols::{Symbol, SymbolTable};
 
 #[cfg(test)]

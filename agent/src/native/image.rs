@@ -11,6 +11,8 @@ use object::{LittleEndian as LE, ReadCache};
 
 /// The most that is read from a file at once. Chromium's largest table is a tenth of this.
 const MAX_READ_BYTES: u64 = 512 << 20;
+/// Most strings are shorter.
+const USUAL_STRING_BYTES: usize = 256;
 const SYMBOLS_AT_ONCE: usize = 2048;
 
 /// A range of the file that has an address.
@@ -156,10 +158,18 @@ impl Image {
 
     /// The C string at `offset`, up to `limit` bytes of it.
     pub fn c_string(&self, offset: u64, limit: usize) -> String {
-        let mut bytes = vec![0; limit];
-        self.read_some(offset, &mut bytes);
-        until_nul(&bytes)
+        c_string(&self.file, offset, limit)
     }
+}
+
+pub(super) fn c_string(file: &File, offset: u64, limit: usize) -> String {
+    let read = |length: usize| {
+        let mut bytes = vec![0; length];
+        let _ = file.read_at(&mut bytes, offset);
+        until_nul(&bytes)
+    };
+    let start = read(limit.min(USUAL_STRING_BYTES));
+    if start.len() < USUAL_STRING_BYTES { start } else { read(limit) }
 }
 
 /// The C string at the start of `bytes`.

@@ -2,19 +2,16 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
 use object::{LittleEndian as LE, elf};
 
 use super::Image;
-use super::image::until_nul;
+use super::image::c_string;
 use crate::code_map::{Symbol, SymbolTable};
 
 /// Longer names are cut here, before and after demangling.
 const MAX_NAME_BYTES: usize = 4096;
-/// Most names are shorter.
-const USUAL_NAME_BYTES: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Symbols {
@@ -77,9 +74,7 @@ impl Symbols {
         let read = || {
             let named = aliases.map(|alias| (self.name(alias.name), alias.size));
             let (name, size) = named
-                .min_by_key(|(name, _)| {
-                    (name.starts_with('_'), name.find(['@', '.']).unwrap_or(name.len()))
-                })
+                .min_by_key(|(name, _)| (name.starts_with('_'), stem(name).len()))
                 .unwrap_or_default();
             let mut name = demangle(&name);
             name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
@@ -89,15 +84,13 @@ impl Symbols {
     }
 
     fn name(&self, offset: u32) -> String {
-        let read = |bytes: &mut [u8]| {
-            let length =
-                self.file.read_at(bytes, self.strings.saturating_add(offset.into())).unwrap_or(0);
-            until_nul(&bytes[..length])
-        };
-        Some(read(&mut [0; USUAL_NAME_BYTES]))
-            .filter(|name| name.len() < USUAL_NAME_BYTES)
-            .unwrap_or_else(|| read(&mut [0; MAX_NAME_BYTES]))
+        c_string(&self.file, self.strings.saturating_add(offset.into()), MAX_NAME_BYTES)
     }
+}
+
+/// `symbol` without its version, or the mark of a compiler's clone.
+fn stem(symbol: &str) -> &str {
+    symbol.split(['@', '.']).next().filter(|stem| !stem.is_empty()).unwrap_or(symbol)
 }
 
 /// The bare name: no version, parameters, hash, or mark of a compiler's clone.
@@ -106,7 +99,7 @@ fn demangle(symbol: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return format!("{rust:#}");
     }
-    let symbol = symbol.split('.').next().filter(|stem| !stem.is_empty()).unwrap_or(symbol);
+    let symbol = stem(symbol);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     // Without the prefix, a C function called `f` would be read as the type `float`.
     let cpp = symbol

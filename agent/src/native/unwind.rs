@@ -92,20 +92,15 @@ impl UnwindInfo {
                     }
                 }
             };
-            let from =
-                |address| self.derived.partition_point(|row| row.0 <= address).saturating_sub(1);
-            for &(address, rule) in
-                self.derived[from(addresses.start)..].iter().take_while(|row| row.0 < addresses.end)
-            {
-                set_rule(address, rule);
-            }
-            for entry in self
-                .index
-                .around(addresses.clone())
-                .filter(|_| self.derived.is_empty())
-                .filter_map(|number| self.index.entry(image, number))
-            {
-                convert(&entry, &mut context, addresses.end, &mut set_rule);
+            if self.derived.is_empty() {
+                let entries = self.index.around(addresses.clone());
+                for entry in entries.filter_map(|number| self.index.entry(image, number)) {
+                    convert(&entry, &mut context, addresses.end, &mut set_rule);
+                }
+            } else {
+                let after = self.derived.partition_point(|row| row.0 <= addresses.start);
+                let derived = self.derived[after.saturating_sub(1)..].iter();
+                derived.for_each(|&(address, rule)| set_rule(address, rule));
             }
         }
         rows

@@ -1,13 +1,12 @@
 //! Names frames in libraries and in the kernel.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use super::jit::Lookup;
 use super::{KernelSymbols, Named};
-use crate::code_map::Backing;
+use crate::code_map::{Backing, RangeMap};
 use crate::native::{ElfFile, Libraries, NativeFunction};
 use crate::profile::{Code, Frame, Function, Id, Kind, Library, Profile};
 use crate::v8::{Runtime, builtin_from_symbol};
@@ -15,9 +14,8 @@ use crate::v8::{Runtime, builtin_from_symbol};
 pub(super) struct Names {
     /// By file number and offset, with whether the file had a name for it.
     library_frames: HashMap<(u32, u64), (Named, bool)>,
-    /// By its start, each function of the kernel's with its end. Nothing shows their instructions, so
-    /// each is one frame.
-    kernel_frames: BTreeMap<u64, (u64, Named)>,
+    /// The kernel's functions. Nothing shows their instructions, so each is one frame.
+    kernel_frames: RangeMap<Named>,
     /// By file number and offset, the named function that starts there.
     pub starts: HashMap<(u32, u64), Option<Id<Function>>>,
     kernel_symbols: KernelSymbols,
@@ -27,7 +25,7 @@ impl Names {
     pub fn new(kernel_symbols: KernelSymbols) -> Self {
         Self {
             library_frames: HashMap::default(),
-            kernel_frames: BTreeMap::new(),
+            kernel_frames: RangeMap::default(),
             starts: HashMap::default(),
             kernel_symbols,
         }
@@ -35,7 +33,7 @@ impl Names {
 
     pub fn forget_frames(&mut self) {
         self.library_frames.clear();
-        self.kernel_frames.clear();
+        self.kernel_frames = RangeMap::default();
         self.starts.clear();
     }
 
@@ -64,16 +62,14 @@ impl Names {
     }
 
     pub fn kernel(&mut self, profile: &mut Profile, address: u64) -> Named {
-        if let Some((_, &(end, named))) = self.kernel_frames.range(..=address).next_back()
-            && address < end
-        {
+        if let Some((_, &named)) = self.kernel_frames.containing(address) {
             return named;
         }
         let unnamed = || ("<kernel>".into(), address..address.saturating_add(1));
         let (name, range) = (self.kernel_symbols)(address).unwrap_or_else(unnamed);
         let function = profile.functions.intern(Function::named(Kind::Kernel, name));
         let named = Named::new(profile, Frame::of(function));
-        self.kernel_frames.insert(range.start, (range.end, named));
+        self.kernel_frames.insert(range, named);
         named
     }
 }
