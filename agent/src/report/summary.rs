@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::rows::{self, Row};
 use super::{event_of, stalls};
 use crate::profile::{
-    CallTree, Counters, Event, Focus, Kind, Profile, Sample, Thread, Tier, Track, VmState,
+    CallTree, Counters, Event, Focus, Kind, Profile, Thread, Tier, Track, VmState,
 };
 
 const HOTTEST: usize = 15;
@@ -74,20 +74,23 @@ struct Contents {
     js_frames: u32,
     unnamed_frames: u32,
     tier: Option<Tier>,
+    leaf: Option<Kind>,
 }
 
 impl<'a> Summary<'a> {
     pub fn new(profile: &'a Profile, focus: &Focus) -> Self {
+        // Stacks refer to frames in any order, and this table fits in the cache.
+        let frames: Vec<_> = (profile.frames.iter())
+            .map(|(_, frame)| (profile.functions[frame.function].kind, profile.tier_of(frame)))
+            .collect();
         let contents = profile.fold_stacks(Contents::default(), |below, stack| {
-            let frame = &profile.frames[profile.stacks[stack].frame];
-            let kind = profile.functions[frame.function].kind;
+            let (kind, tier) = frames[profile.stacks[stack].frame.index()];
             Contents {
                 frames: below.frames + 1,
                 js_frames: below.js_frames + u32::from(kind == Kind::Js),
                 unnamed_frames: below.unnamed_frames + u32::from(kind == Kind::Unknown),
-                tier: profile
-                    .tier_of(frame)
-                    .or(below.tier.filter(|_| !matches!(kind, Kind::Regexp | Kind::Unknown))),
+                tier: tier.or(below.tier.filter(|_| !matches!(kind, Kind::Regexp | Kind::Unknown))),
+                leaf: Some(kind),
             }
         });
         let mut summary = Self {
@@ -97,9 +100,10 @@ impl<'a> Summary<'a> {
             stalls: profile.stalls.len(),
             ..Self::default()
         };
+        let mut by_thread = vec![0; profile.threads.len()];
         for sample in &profile.samples {
-            let (contents, activity) = (contents[sample.stack.index()], activity(profile, sample));
-            let count = profile.count(sample);
+            let (contents, count) = (contents[sample.stack.index()], profile.count(sample));
+            let activity = activity(contents.leaf.unwrap_or(Kind::Unknown), sample.state);
             summary.samples += count;
             summary.cut += count * u64::from(!sample.complete);
             summary.unnamed += count * u64::from(contents.unnamed_frames > 0);
@@ -109,12 +113,15 @@ impl<'a> Summary<'a> {
             if profile.events[sample.event].0 == Event::CPU {
                 summary.cpu_ns = summary.cpu_ns.saturating_add(sample.weight);
             }
-            if let Some(labels) = &profile.threads[sample.thread].labels {
-                *summary.services.entry(&labels.service).or_default() += count;
-            }
+            by_thread[sample.thread.index()] += count;
             *summary.time.entry(activity).or_default() += count;
             if let Some(tier) = contents.tier.filter(|_| activity == Activity::Js) {
                 *summary.tiers.entry(tier).or_default() += count;
+            }
+        }
+        for ((_, thread), count) in profile.threads.iter().zip(by_thread) {
+            if let Some(labels) = thread.labels.as_ref().filter(|_| count > 0) {
+                *summary.services.entry(&labels.service).or_default() += count;
             }
         }
         summary.duration_ns =
@@ -148,8 +155,8 @@ impl<'a> Summary<'a> {
     }
 }
 
-fn activity(profile: &Profile, sample: &Sample) -> Activity {
-    match (profile.functions[profile.leaf_function(sample.stack)].kind, sample.state) {
+fn activity(leaf: Kind, state: VmState) -> Activity {
+    match (leaf, state) {
         (Kind::Kernel, _) => Activity::Kernel,
         (Kind::Unknown, _) => Activity::Unknown,
         (_, VmState::Js) => Activity::Js,
