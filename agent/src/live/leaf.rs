@@ -30,13 +30,11 @@ impl Places {
         &mut self,
         sample: &RawSample,
         pc: u64,
+        file: Option<u32>,
         libraries: &Libraries,
         memory: Option<&Memory>,
     ) -> ReturnAddress {
-        let (sampled, file) = (
-            sample.header.code.as_bytes(),
-            libraries.backing(pc).map(|backing| backing.file.number),
-        );
+        let sampled = sample.header.code.as_bytes();
         let (has_code, mut has_moved) = (sample.header.code.iter().any(|&word| word != 0), false);
         let read = |address: u64, bytes: &mut [u8]| {
             if let Some(backing) = libraries.backing(address) {
@@ -74,8 +72,8 @@ pub(super) fn restore_caller(
         return;
     };
     let register = |index: u8| sample.header.registers[usize::from(index)];
-    let in_builtin = libraries.backing(leaf.pc).is_some();
-    let place = places.find(sample, leaf.pc, libraries, memory);
+    let file = libraries.backing(leaf.pc).map(|backing| backing.file.number);
+    let place = places.find(sample, leaf.pc, file, libraries, memory);
     let caller = match place {
         ReturnAddress::OnStack(slot) => sample.header.top.get(slot).copied(),
         ReturnAddress::InRegister(index) => Some(register(index)),
@@ -101,7 +99,7 @@ pub(super) fn restore_caller(
     // A prologue has its function in a register.
     let leaf = &mut sample.user[0];
     if let Some(function) = untag(register(HOST.function))
-        .filter(|_| !in_builtin && !leaf.has(RawFrame::HAS_OBJECT | RawFrame::TYPED))
+        .filter(|_| file.is_none() && !leaf.has(RawFrame::HAS_OBJECT | RawFrame::TYPED))
     {
         (leaf.object, leaf.flags) = (function, leaf.flags | RawFrame::HAS_OBJECT);
     }

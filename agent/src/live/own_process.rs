@@ -12,11 +12,15 @@ pub(super) fn prepare() -> std::io::Result<()> {
     // Without eBPF, each of a target's threads takes a descriptor for each CPU.
     let open_files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files })?;
-    // Left alone, glibc raises this to the largest block that was freed, and then keeps such blocks.
     #[cfg(target_env = "gnu")]
-    // SAFETY: the call takes two numbers.
+    // SAFETY: the calls take two numbers.
     unsafe {
+        // Left alone, glibc raises this to the largest block that was freed, and then keeps such blocks.
         libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        // Each drain would give back the pages that the next one takes.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 20);
+        // Each stack is a large block, which would have all fast bins merged first.
+        libc::mallopt(libc::M_MXFAST, 0);
     }
     keep_up();
     Ok(())

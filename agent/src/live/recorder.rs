@@ -133,13 +133,10 @@ async fn run(options: &Options, progress: &mut impl Progress) -> Result<Finished
     let ending = recorder
         .sample(options.duration, child.as_mut(), &mut signals, snapshot_requests, progress)
         .await;
-    // The report gets the memory of the last segment.
-    recorder.feed.start_segment();
     let Recorder { feed: Feed { mut session, .. }, path, file, .. } = recorder;
     let _removed_after_the_command = session.added_flags.take();
     let pids: Vec<_> = session.pids().collect();
-    // Unloading waits for the kernel's grace periods, which the report need not.
-    std::mem::forget(session);
+    session.abandon();
     progress.finish();
     let ending = ending
         .with_context(|| format!("recording stopped; {} holds what came before", path.display()))?;

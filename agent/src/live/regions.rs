@@ -62,6 +62,7 @@ impl Regions {
     pub fn first_misled(&mut self, sample: &RawSample, libraries: &Libraries) -> Option<usize> {
         let version = Some(sample.header.version).filter(|&version| version != 0)?;
         self.replaced.retain(|&(_, last)| version <= last);
+        self.replaced.first()?;
         sample.user.iter().position(|frame| {
             let address = frame.lookup_address();
             let keeps_frame_pointer = || {

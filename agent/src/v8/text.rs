@@ -88,11 +88,12 @@ impl Text {
 
     /// The same, and whether that is all of it.
     fn decode(&self, mut range: Range<u32>) -> (String, bool) {
+        let mut text = String::with_capacity(range.len().min(self.length() as usize));
         let units =
             std::iter::from_fn(|| self.unit(range.clone().next()?).inspect(|_| range.start += 1));
-        let text = char::decode_utf16(units)
-            .map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
-            .collect();
+        text.extend(
+            char::decode_utf16(units).map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)),
+        );
         (text, range.is_empty())
     }
 

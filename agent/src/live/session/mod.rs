@@ -212,6 +212,12 @@ impl Session {
         self.notices.extend(self.targets.values_mut().filter_map(|target| target.advice(true)));
     }
 
+    /// Frees its memory, but leaves the eBPF program to the exit: unloading waits for the kernel's
+    /// grace periods.
+    pub(super) fn abandon(self) {
+        std::mem::forget(self.sampler);
+    }
+
     fn handle(&mut self, Event { time, pid, kind }: Event) {
         match kind {
             EventKind::Sample(sample) => self.take_sample(sample),

@@ -102,19 +102,14 @@ impl JsFunction {
         script: impl FnOnce(&Object) -> Option<Rc<Script>>,
     ) -> Option<Self> {
         let layout = &objects.layout;
-        let shared = objects.typed(identity.shared, layout.types.shared)?;
-        let mut holder = objects.any(identity.script)?;
+        let (shared, mut holder) = objects.of_identity(identity)?;
         if Some(holder.instance_type) == layout.types.debug_info {
             holder = objects.field(&holder, DEBUG_INFO_SCRIPT)?;
         }
         // The script's own list of its functions vouches for the ids, and for the layout.
         let functions = objects.field(&holder, layout.version.script_infos)?;
         let listed = objects.element(&functions, identity.literal_id.into()).and_then(untag);
-        let is_current = || objects.identity(identity.shared) == Some(*identity);
-        if holder.instance_type != layout.types.script
-            || listed != Some(identity.shared)
-            || !is_current()
-        {
+        if holder.instance_type != layout.types.script || listed != Some(identity.shared) {
             return None;
         }
 
@@ -130,10 +125,8 @@ impl JsFunction {
         let position = start.and_then(|start| script.position(start));
         let function =
             Self { name, script, start, position, is_constructor: (3..=6).contains(&kind) };
-        (objects.memory.value(identity.shared + layout.shared_name)
-            == Some(shared.word(layout.shared_name))
-            && is_current())
-        .then_some(function)
+        let (now, _) = objects.of_identity(identity)?;
+        (now.word(layout.shared_name) == shared.word(layout.shared_name)).then_some(function)
     }
 }
 

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use v8tap_common::identity::{Identity, untag};
+use v8tap_common::identity::{HeapReader, Identity, untag};
 use zerocopy::IntoBytes;
 
 use super::Layout;
@@ -65,6 +65,21 @@ impl Object {
     /// Whether any of its first words points to `address`.
     pub fn points_to(&self, address: u64) -> bool {
         self.words.contains(&(address | 1))
+    }
+
+    /// The `length` bytes at `address`, if they were read with it.
+    fn bytes_at(&self, address: u64, length: usize) -> Option<&[u8]> {
+        self.words.as_bytes().get(address.checked_sub(self.address)? as usize..)?.get(..length)
+    }
+}
+
+/// Objects as they were read, which saves reading their fields again.
+struct Copies<'a>([&'a Object; 2]);
+
+impl HeapReader for Copies<'_> {
+    fn read(&mut self, address: u64, words: &mut [u64]) -> bool {
+        let found = self.0.iter().find_map(|object| object.bytes_at(address, size_of_val(words)));
+        found.inspect(|bytes| words.as_mut_bytes().copy_from_slice(bytes)).is_some()
     }
 }
 
@@ -126,7 +141,7 @@ impl Objects {
         Some(word & !2)
     }
 
-    /// The contents of the byte array at `offset` of `object`.
+    /// The contents of the byte array that `tagged` points to.
     pub fn byte_array(&self, tagged: u64) -> Option<Vec<u8>> {
         let array = self
             .any(untag(tagged)?)
@@ -137,12 +152,14 @@ impl Objects {
     /// The bytes after the header of an object that has their number in its second word.
     pub fn bytes_of(&self, array: &Object, header: u64) -> Option<Vec<u8>> {
         let length = Some(array.small(8)).filter(|&length| length <= MAX_BYTE_ARRAY)? as usize;
-        match array.words.as_bytes().get(header as usize..).and_then(|rest| rest.get(..length)) {
+        self.contents(array, array.address + header, length)
+    }
+
+    /// The `length` bytes at `address`, which are those of `object` as long as that stays.
+    fn contents(&self, object: &Object, address: u64, length: usize) -> Option<Vec<u8>> {
+        match object.bytes_at(address, length) {
             Some(bytes) => Some(bytes.into()),
-            None => self
-                .memory
-                .bytes(array.address + header, length)
-                .filter(|_| self.is_unchanged(array)),
+            None => self.memory.bytes(address, length).filter(|_| self.is_unchanged(object)),
         }
     }
 
@@ -187,11 +204,8 @@ impl Objects {
                 string::SEQUENTIAL | string::EXTERNAL => {
                     let data = Self::characters(&part)?;
                     let width = if part.instance_type & string::ONE_BYTE == 0 { 2 } else { 1 };
-                    let bytes = self.memory.bytes(
-                        data.wrapping_add(u64::from(range.start) * width),
-                        range.len() * width as usize,
-                    )?;
-                    self.is_unchanged(&part).then_some(())?;
+                    let start = data.wrapping_add(u64::from(range.start) * width);
+                    let bytes = self.contents(&part, start, range.len() * width as usize)?;
                     text.append(bytes, width == 2);
                 }
                 string::CONS => {
@@ -220,6 +234,16 @@ impl Objects {
     /// The identity that the `SharedFunctionInfo` at `shared` has now.
     pub fn identity(&self, shared: u64) -> Option<Identity> {
         self.layout.offsets.of_shared(&mut &*self.memory, shared, &Identity::default())
+    }
+
+    /// The `SharedFunctionInfo` of `identity` and what holds its script, if they still have that identity.
+    pub fn of_identity(&self, identity: &Identity) -> Option<(Object, Object)> {
+        let shared = self.typed(identity.shared, self.layout.types.shared)?;
+        let holder = self.any(identity.script)?;
+        let (offsets, none) = (self.layout.offsets, Identity::default());
+        (offsets.of_shared(&mut Copies([&shared, &holder]), shared.address, &none)
+            == Some(*identity))
+        .then_some((shared, holder))
     }
 
     /// The identity that the `JSFunction` at `function` has now.
