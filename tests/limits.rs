@@ -1,6 +1,8 @@
 //! Input at and past the limits of the manual, under a cap on memory and CPU time.
 
-use crate::support::{Finished, NODE, Scratch, js};
+use std::collections::BTreeSet;
+
+use crate::support::{Finished, NODE, Scratch, assert_share, js};
 
 fn capped(scratch: &Scratch, megabytes: u32, script: &str) -> Finished {
     scratch.shell(&format!("ulimit -d {}; ulimit -t 30; {script}", megabytes << 10), &[]).finish()
@@ -65,4 +67,51 @@ fn log_of_hundreds_of_megabytes_streams_with_a_bar_and_an_endless_line_is_skippe
             && finished.stdout.contains(&format!("{} samples", ticks * 2)),
         "{finished:?}"
     );
+}
+
+#[test]
+fn long_names_and_patterns_are_cut() {
+    // Without the heap, V8 itself ends a perf map's entry at 4,096 bytes, tier and all.
+    for (scratch, flags, lengths) in [
+        (Scratch::new(), &[][..], 1024..=1024),
+        (Scratch::without_heap(), &["--perf-basic-prof"], 4000..=4096),
+    ] {
+        let recording = scratch.record_workload(&js(NODE, flags, "oversized.cjs"), 0.5);
+        for (kind, letter) in [("js", 'n'), ("regexp", 'p')] {
+            assert_share(&recording.samples, 0.1, kind, |sample| {
+                sample.frames.iter().any(|frame| {
+                    frame.kind == kind
+                        && lengths.contains(&frame.name.len())
+                        && frame.name.chars().all(|found| found == letter)
+                })
+            });
+        }
+    }
+}
+
+#[test]
+fn functions_of_an_oversized_script_have_names_but_no_lines() {
+    let scratch = Scratch::new();
+    let mut target = scratch.start(&js(NODE, &[], "oversized.cjs 600 script"));
+    target.prints("ready");
+    let record = format!(r#"exec "$0" record -p {} -d 1s -o out.v8tap"#, target.pid());
+    let recording = scratch.read_after(scratch.shell(&format!("ulimit -d 100000; {record}"), &[]));
+    assert_share(recording.through("inLongScript"), 0.999, "lines", |sample| {
+        sample.frame("inLongScript").is_some_and(|frame| frame.line.is_none())
+    });
+}
+
+#[test]
+fn processes_past_those_walked_in_the_kernel_have_whole_stacks() {
+    let scratch = Scratch::new();
+    // Each shell works until it has been sampled, and then stays.
+    let crowd = r#"mkfifo never; for shell in $(seq 300); do
+               (i=0; while [ $i -lt 5000 ]; do i=$((i + 1)); done; echo; read line < never) &
+           done | head -300 > /dev/null; "$@"; : > never"#;
+    let words =
+        [vec!["sh".into(), "-c".into(), crowd.into(), "sh".into()], js(NODE, &[], "shares.cjs 1")];
+    let recording = scratch.record_command(&words.concat());
+    let pids: BTreeSet<_> = recording.samples.iter().map(|sample| sample.pid).collect();
+    assert!(pids.len() > 256, "{} processes", pids.len());
+    assert_share(recording.through("repeat"), 0.99, "whole", |sample| sample.complete);
 }

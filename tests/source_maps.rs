@@ -64,6 +64,7 @@ fn useless_map_leaves_the_generated_names_and_says_so_once() {
     for (before, after, cause) in [
         ("rm dist/bundle.cjs.map", "true", "cannot read its source map"),
         ("truncate -s 99 dist/bundle.cjs.map", "true", "is broken"),
+        ("truncate -s 257M dist/bundle.cjs.map", "true", "256 MiB"),
         ("rm dist/bundle.cjs.map && mkfifo dist/bundle.cjs.map", "true", "not a regular file"),
         ("true", "sed -i 's/31/33/' dist/bundle.cjs", "changed on disk"),
         (older_build, "true", "is stale"),

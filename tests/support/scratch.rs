@@ -38,6 +38,7 @@ impl Scratch {
             "interpreted.cjs",
             "libraries.cjs",
             "names.cjs",
+            "oversized.cjs",
             "page.html",
             "readers.mjs",
             "recursion.cjs",
