@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use super::Tools;
 use super::process::Process;
@@ -35,7 +35,15 @@ impl Timed {
     }
 }
 
-/// The summary comes first. What they write is thrown away.
+/// Seconds by the clock, and peak megabytes. What it writes is thrown away.
+pub fn cost(command: Cmd) -> Result<(f64, f64)> {
+    let start = Instant::now();
+    let usage =
+        Process::spawn(command, |io| io.stdout(Stdio::null()).stderr(Stdio::null()))?.wait()?;
+    Ok((start.elapsed().as_secs_f64(), usage.peak_bytes as f64 / 1e6))
+}
+
+/// The summary comes first.
 pub fn time(tools: &Tools, sh: &Shell, file: &str) -> Result<Vec<Timed>> {
     let views = VIEWS.map(|view| format!("report --view {view}"));
     let exports = FORMATS.map(|format| format!("export --format {format}"));
@@ -45,14 +53,9 @@ pub fn time(tools: &Tools, sh: &Shell, file: &str) -> Result<Vec<Timed>> {
     let builtin = flat.lines().find_map(|line| line.strip_suffix(" [builtin]")?.rsplit(' ').next());
     let builtin = builtin.context("no builtin was sampled")?;
     let run = |command: String| {
-        let (words, start) = (command.split(' ').collect::<Vec<_>>(), Instant::now());
-        let line = sh.cmd(v8tap).args([words[0], file]).args(&words[1..]);
-        let usage = Process::spawn(line, |io| io.stdout(Stdio::null()))?.wait()?;
-        Ok(Timed {
-            command,
-            seconds: start.elapsed().as_secs_f64(),
-            megabytes: usage.peak_bytes as f64 / 1e6,
-        })
+        let words: Vec<_> = command.split(' ').collect();
+        let (seconds, megabytes) = cost(sh.cmd(v8tap).args([words[0], file]).args(&words[1..]))?;
+        Ok(Timed { command, seconds, megabytes })
     };
     views
         .into_iter()

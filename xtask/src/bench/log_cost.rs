@@ -1,25 +1,14 @@
 //! What it takes to report on V8's log, beside `node --prof-process`.
 
-use std::process::Stdio;
-use std::time::Instant;
-
 use anyhow::Result;
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Shell, cmd};
 
 use super::Tools;
+use super::commands::cost;
 use super::figures::{Figure, Goal, Scoreboard, print_table};
-use super::process::Process;
 use super::target::script;
 
 const MEGABYTES: [u64; 2] = [80, 800];
-
-/// Seconds by the clock, and peak megabytes.
-fn cost(command: Cmd) -> Result<(f64, f64)> {
-    let start = Instant::now();
-    let usage =
-        Process::spawn(command, |io| io.stdout(Stdio::null()).stderr(Stdio::null()))?.wait()?;
-    Ok((start.elapsed().as_secs_f64(), usage.peak_bytes as f64 / 1e6))
-}
 
 /// Makes a log of each size, and measures, prints and scores reports on it.
 pub fn measure(tools: &Tools, rounds: u32, scoreboard: &mut Scoreboard) -> Result<()> {

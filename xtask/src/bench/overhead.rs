@@ -33,13 +33,8 @@ pub fn measure_off_cpu(tools: &Tools, workload: Workload, rounds: u32, seconds: 
     let run = |options: &[&str]| -> Result<[f64; 2]> {
         let mut target = Target::start(tools, workload, seconds, |node| node)?;
         let (v8tap, start) = (recorder::attach_v8tap(tools, &target, options)?, Instant::now());
-        target.go()?;
-        let micros = target.result_within(target.time_limit)?;
-        ensure!(micros.is_some(), "{workload} did not finish in time");
-        Ok([
-            micros.unwrap_or_default(),
-            100.0 * recorder::stop(v8tap)?.cpu.div_duration_f64(start.elapsed()),
-        ])
+        let micros = target.work()?;
+        Ok([micros, 100.0 * recorder::stop(v8tap)?.cpu.div_duration_f64(start.elapsed())])
     };
     let rounds =
         (0..rounds).map(|_| Ok([run(&[])?, run(&["--off-cpu"])?])).collect::<Result<Vec<_>>>()?;
@@ -99,7 +94,12 @@ pub fn measure(
             measure: format!("Added CPU, {workload}"),
             result: format!("{ours:.1}% / {best:.1}% ({peer}){ratio}"),
             target: goal.to_owned(),
-            verdict: Verdict::at_most(ours, limit, spread),
+            // No profiler saves time: a peer that seems to has changed how the machine wakes the target.
+            verdict: if best < 0.0 {
+                Verdict::NotResolved
+            } else {
+                Verdict::at_most(ours, limit, spread)
+            },
         });
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 use xshell::cmd;
 
@@ -80,7 +80,7 @@ pub fn measure(
 
 fn record_with_v8tap(tools: &Tools, mut target: Target) -> Result<(Cost, Value)> {
     let v8tap = recorder::attach_v8tap(tools, &target, &[])?;
-    work(&mut target)?;
+    target.work()?;
     let map_bytes = descriptors::unmapped_map_bytes(v8tap.pid())?;
     let end = Instant::now();
     let usage = recorder::stop(v8tap)?;
@@ -98,7 +98,7 @@ fn record_with_v8tap(tools: &Tools, mut target: Target) -> Result<(Cost, Value)>
 
 fn record_with_perf(tools: &Tools, mut target: Target) -> Result<Cost> {
     let perf = recorder::attach_perf(&target)?;
-    work(&mut target)?;
+    target.work()?;
     let end = Instant::now();
     let record = recorder::stop(perf)?;
     // A flat list of the hottest functions: perf's cheapest report, and the nearest to v8tap's.
@@ -114,12 +114,6 @@ fn record_with_perf(tools: &Tools, mut target: Target) -> Result<Cost> {
         seconds_to_report,
         bytes_a_sample: bytes / Profiler::Perf.samples(&target.sh, tools)?,
     })
-}
-
-fn work(target: &mut Target) -> Result<()> {
-    target.go()?;
-    let result = target.result_within(target.time_limit)?;
-    result.map(drop).context("the workload did not finish in time")
 }
 
 fn file_bytes(target: &Target, file: impl AsRef<Path>) -> Result<f64> {

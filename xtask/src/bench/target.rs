@@ -112,6 +112,12 @@ impl Target {
         self.node.as_mut().context("node has exited")?.tell("go")
     }
 
+    /// Does all the work, and returns the CPU time for a unit of it in microseconds.
+    pub fn work(&mut self) -> Result<f64> {
+        self.go()?;
+        self.result_within(self.time_limit)?.context("the workload did not finish in time")
+    }
+
     /// The CPU time for a unit of work in microseconds, if the work ends within `limit`.
     pub fn result_within(&mut self, limit: Duration) -> Result<Option<f64>> {
         if !readable_within(&self.output, limit)? {
