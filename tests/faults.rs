@@ -1,30 +1,54 @@
 //! Things go wrong around a recording. The target is never harmed, and what was recorded opens.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 
-use crate::support::{NODE, Scratch, js, runtime};
+use crate::support::{NODE, Running, Scratch, js, runtime};
 
-#[test]
-fn samples_that_a_stopped_agent_has_no_room_for_are_counted() {
+/// Records deep stacks, of which two seconds' worth come between `hold` and `release`, and returns how
+/// many were lost. Together with those that were taken, they add up to the target's CPU time.
+fn lost_while_held(hold: impl Fn(&Running), release: impl Fn(&Running)) -> f64 {
     let scratch = Scratch::new();
     let target = scratch.start_workload(&js(NODE, &[], "recursion.cjs"));
     target.signal(Signal::STOP);
-    let (recorder, before) = (scratch.attach(target.pid(), &[]), target.cpu_seconds());
+    let (recorder, before) = (scratch.attach(target.pid(), &["-F", "499"]), target.cpu_seconds());
     target.signal(Signal::CONT);
     target.works_for(0.5);
-    recorder.signal(Signal::STOP);
-    target.works_for(2.5);
-    recorder.signal(Signal::CONT);
+    // With nothing to drain, the agent is held where it sleeps.
+    target.signal(Signal::STOP);
+    std::thread::sleep(Duration::from_millis(200));
+    hold(&recorder);
+    target.signal(Signal::CONT);
+    target.works_for(2.0);
+    release(&recorder);
     target.signal(Signal::STOP);
     let taken = scratch.stop(recorder).samples.len() as f64;
     let (lost, expected) = (
         scratch.report("--view flat")["lost"].as_f64().unwrap(),
-        (target.cpu_seconds() - before) * 997.0,
+        (target.cpu_seconds() - before) * 499.0,
     );
-    assert!(
-        lost > 500.0 && ((taken + lost) / expected - 1.0).abs() < 0.05,
-        "{taken} and {lost}, not {expected}"
-    );
+    assert!(((taken + lost) / expected - 1.0).abs() < 0.05, "{taken} and {lost}, not {expected}");
+    lost
+}
+
+#[test]
+fn samples_that_a_stopped_agent_has_no_room_for_are_counted() {
+    let send = |signal| move |recorder: &Running| recorder.signal(signal);
+    assert!(lost_while_held(send(Signal::STOP), send(Signal::CONT)) > 500.0);
+}
+
+#[test]
+fn no_sample_is_lost_while_only_the_sampling_thread_is_held_up() {
+    let trace = |request, recorder: &Running| {
+        // SAFETY: none of these requests takes a pointer.
+        assert_eq!(unsafe { libc::ptrace(request, recorder.pid(), 0_usize, 0_usize) }, 0);
+    };
+    let hold = |recorder: &Running| {
+        trace(libc::PTRACE_SEIZE, recorder);
+        trace(libc::PTRACE_INTERRUPT, recorder);
+    };
+    assert!(lost_while_held(hold, |recorder| trace(libc::PTRACE_DETACH, recorder)) < 1.0);
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub use memory::Memory;
 use procfs::FromRead;
 use procfs::process::{Stat, Status};
 pub use root::{Opener, Root};
-use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::fs::{Mode, OFlags, fcntl_getfl, openat};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -85,7 +85,8 @@ impl Process {
     /// Names and paths in `/proc` are arbitrary bytes.
     fn text(&self, entry: &str) -> io::Result<String> {
         let mut bytes = Vec::with_capacity(16 << 10);
-        File::open(self.path(entry))?.read_to_end(&mut bytes)?;
+        let file = openat(&self.directory, entry, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+        File::from(file).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 

@@ -1,7 +1,7 @@
 //! Sampling through the eBPF program.
 
 use std::cell::RefCell;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use v8tap_common::tables::Target;
 use super::kernel_symbols::KernelSymbols;
 use super::program::{Bytes, Program};
 use super::records::Records;
+use super::ring::Ring;
 use super::timers::Timers;
 use super::{ATTACHED_IMAGE, Trigger, UnwindTables, requirements};
 
@@ -38,7 +39,7 @@ impl Ebpf {
         let answer = program.take_map("KERNEL_SYMBOL")?;
         Ok(Self {
             unwind_tables: UnwindTables::new(&mut program)?,
-            records: Records::new(program.take_map("RECORDS")?),
+            records: Records::new(Ring::new(program.take_map("RECORDS")?)?),
             timers: Timers::new(program.sampling_program()?, frequency)?,
             kernel_symbols: Rc::new(KernelSymbols { program: shared.clone(), answer }),
             targets: program.take_map("TARGETS")?,
@@ -83,8 +84,7 @@ impl Ebpf {
     }
 
     pub fn urgent(&self) -> BorrowedFd<'_> {
-        // SAFETY: the ring buffer owns the descriptor, and lives as long as `self`.
-        unsafe { BorrowedFd::borrow_raw(self.records.as_raw_fd()) }
+        self.records.ring.as_fd()
     }
 
     pub fn take_lost(&mut self) -> u64 {

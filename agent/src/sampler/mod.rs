@@ -11,6 +11,7 @@ mod plain;
 mod program;
 mod records;
 mod requirements;
+mod ring;
 mod side_band;
 mod timers;
 mod unwind_tables;

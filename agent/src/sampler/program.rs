@@ -44,7 +44,7 @@ impl Program {
             .context("cannot count the CPUs")? as u32;
         // Room for the stack copies of a cold start, which dwarf the samples.
         let ring_bytes =
-            (rate * cpus.min(16)).saturating_mul(2048).clamp(2 << 20, 32 << 20).next_power_of_two();
+            (rate * cpus.min(16)).saturating_mul(1024).clamp(2 << 20, 32 << 20).next_power_of_two();
         let settings = Bytes(settings(ring_bytes)?);
         let mut ebpf = loader_without_btf()?
             .verifier_log_level(VerifierLogLevel::STATS)

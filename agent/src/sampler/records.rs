@@ -1,8 +1,5 @@
 //! Reads the program's ring buffer, and joins each sample with the stack copy sent before it.
 
-use std::os::fd::{AsRawFd, RawFd};
-
-use aya::maps::{MapData, RingBuf};
 use foldhash::HashMap;
 use v8tap_common::arch::HOST;
 use v8tap_common::frame::RawFrame;
@@ -11,6 +8,7 @@ use v8tap_common::record::{Handover, SampleHeader, StackPage, ThreadEvent, end, 
 use v8tap_common::walk::Cursor;
 use zerocopy::FromBytes;
 
+use super::ring::Ring;
 use super::{Event, EventKind};
 
 /// A sample as the kernel took it.
@@ -52,20 +50,18 @@ impl StackCopy {
 }
 
 pub(super) struct Records {
-    ring: RingBuf<MapData>,
+    pub ring: Ring,
     /// The copy that each CPU is sending.
     copies: HashMap<u32, StackCopy>,
 }
 
 impl Records {
-    pub fn new(ring: RingBuf<MapData>) -> Self {
+    pub fn new(ring: Ring) -> Self {
         Self { ring, copies: HashMap::default() }
     }
 
     pub fn drain(&mut self, events: &mut Vec<Event>) {
-        while let Some(record) = self.ring.next() {
-            events.extend(read(&record, &mut self.copies));
-        }
+        self.ring.drain(|record| events.extend(read(record, &mut self.copies)));
     }
 }
 
@@ -112,11 +108,5 @@ fn read(record: &[u8], copies: &mut HashMap<u32, StackCopy>) -> Option<Event> {
             };
             Some(Event { time, pid, kind })
         }
-    }
-}
-
-impl AsRawFd for Records {
-    fn as_raw_fd(&self) -> RawFd {
-        self.ring.as_raw_fd()
     }
 }
