@@ -15,6 +15,13 @@ fn leaves(text: &str) -> (bool, bool) {
     (always || ["j", "b.", "cb", "tb"].iter().any(|start| mnemonic.starts_with(start)), always)
 }
 
+/// Whether an interrupt can come in the middle of an instruction: of a repeated one or, on AMD's
+/// Zen 3, of an integer division.
+fn is_interruptible(text: &str) -> bool {
+    let mnemonic = text.split(' ').next().unwrap_or_default();
+    mnemonic.starts_with("rep") || ["div", "idiv"].contains(&mnemonic.trim_end_matches(['l', 'q']))
+}
+
 /// V8 prints the target of a jump or a call as its last address, and its name in brackets.
 fn printed((offset, text): &(u32, String)) -> Decoded {
     let instruction = text.split(";;").next().unwrap_or_default();
@@ -112,8 +119,9 @@ pub(super) fn list<'a>(
     }
     for (&offset, hits) in hits {
         let next = index_of(offset);
-        let finished = (has_code && offsets[next] == offset)
-            .then(|| predecessor(&instructions, next, &in_blocks));
+        let finished =
+            (has_code && offsets[next] == offset && !is_interruptible(&instructions[next].text))
+                .then(|| predecessor(&instructions, next, &in_blocks));
         for (&(event, is_own), &count) in &hits.counts {
             // An interrupt is taken once the instruction that held it up has finished. A fault is exact.
             let name = profile.events[event].0.as_str();
