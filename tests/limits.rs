@@ -102,6 +102,18 @@ fn functions_of_an_oversized_script_have_names_but_no_lines() {
 }
 
 #[test]
+fn stack_too_large_to_copy_is_cut_only_until_its_rules_are_loaded() {
+    let recording = Scratch::new().record_workload(&js(NODE, &[], "oversized.cjs 600 stack"), 2.0);
+    let in_zlib = recording.through("deflate");
+    assert!(!in_zlib[0].complete);
+    assert_share(in_zlib.iter().copied(), 0.9, "whole", |sample| sample.complete);
+    assert_share(in_zlib, 1.0, "depth", |sample| {
+        sample.complete
+            == (sample.js_names().into_iter().filter(|&name| name == "bulky").count() == 100)
+    });
+}
+
+#[test]
 fn processes_past_those_walked_in_the_kernel_have_whole_stacks() {
     let scratch = Scratch::new();
     // Each shell works until it has been sampled, and then stays.
