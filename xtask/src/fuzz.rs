@@ -1,4 +1,4 @@
-//! `cargo xtask fuzz`: runs the targets of `tests/fuzz`, from seeds that a real node writes.
+//! `cargo xtask fuzz`: runs the targets of `tests/.fuzz`, from seeds that a real node writes.
 
 use std::path::Path;
 
@@ -33,7 +33,7 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     sh.cmd(rust::tool(sh, "cargo-fuzz", "0.13.2")?)
         .args([
             "build",
-            "--fuzz-dir=tests/fuzz",
+            "--fuzz-dir=tests/.fuzz",
             "--sanitizer=none",
             "--codegen-units=16",
             "--target",
