@@ -66,9 +66,15 @@ impl Ring {
 
     /// Takes out every record, in order.
     pub fn drain(&self, mut read: impl FnMut(&[u8])) {
-        let contents = &mut *lock(&self.contents);
-        for record in std::mem::take(&mut contents.aside) {
-            read(record.as_bytes());
+        let mut contents = lock(&self.contents);
+        // Reading a long backlog takes a while, in which the spare thread may be needed again.
+        while !contents.aside.is_empty() {
+            let aside = std::mem::take(&mut contents.aside);
+            drop(contents);
+            for record in aside {
+                read(record.as_bytes());
+            }
+            contents = lock(&self.contents);
         }
         while let Some(record) = contents.buffer.next() {
             read(&record);

@@ -38,6 +38,12 @@ impl Process {
         let die_with_parent = || Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?);
         // SAFETY: the closure makes one system call, and neither allocates nor locks.
         unsafe { command.pre_exec(die_with_parent) };
+        #[cfg(target_env = "gnu")]
+        // SAFETY: the call takes a number.
+        unsafe {
+            // A child's peak memory starts at what this process has resident when it forks.
+            libc::malloc_trim(0);
+        }
         let child =
             streams(&mut command).spawn().with_context(|| format!("could not run {name}"))?;
         Ok(Self { name, child })
