@@ -9,7 +9,7 @@ use crate::support::{NO_INLINING, NODE, Scratch, assert_share, js};
 fn log_gives_lines_and_inlined_frames() {
     for runtime in [NODE, "deno"] {
         let scratch = Scratch::without_heap();
-        let recording = scratch.record_workload(&js(runtime, &["--log-code"], "inlined.cjs"), 2.0);
+        let recording = scratch.record_workload(&js(runtime, &["--log-code"], "inlined.cjs"), 4.0);
         recording.assert_shares(runtime);
         assert!(recording.stderr.contains("named from its log"), "{}", recording.stderr);
         assert_share(recording.through("sixty"), 0.9, runtime, |sample| {
