@@ -8,9 +8,13 @@ use super::{Hits, Instruction};
 use crate::disassembly::{self, Instruction as Decoded};
 use crate::profile::{Code, Event, Id, Listing, Profile, Tier};
 
+fn mnemonic(text: &str) -> &str {
+    text.split(' ').next().unwrap_or_default()
+}
+
 /// Whether an instruction may go elsewhere than to the next, and whether it must.
 fn leaves(text: &str) -> (bool, bool) {
-    let mnemonic = text.split(' ').next().unwrap_or_default();
+    let mnemonic = mnemonic(text);
     let always = ["jmp", "b", "br", "ud2"].contains(&mnemonic) || mnemonic.starts_with("ret");
     (always || ["j", "b.", "cb", "tb"].iter().any(|start| mnemonic.starts_with(start)), always)
 }
@@ -18,7 +22,7 @@ fn leaves(text: &str) -> (bool, bool) {
 /// Whether an interrupt can come in the middle of an instruction: of a repeated one or, on AMD's
 /// Zen 3, of an integer division.
 fn is_interruptible(text: &str) -> bool {
-    let mnemonic = text.split(' ').next().unwrap_or_default();
+    let mnemonic = mnemonic(text);
     mnemonic.starts_with("rep") || ["div", "idiv"].contains(&mnemonic.trim_end_matches(['l', 'q']))
 }
 

@@ -49,7 +49,9 @@ impl Ring {
         let (contents, niceness) = (Arc::new(Mutex::new(contents)), getpriority_process(None)?);
         let lent = Arc::downgrade(&contents);
         std::thread::Builder::new().name("v8tap-spare".into()).spawn(move || {
-            let (_hang_up, _) = (hang_up, setpriority_process(None, niceness));
+            // `wakers` forgets a descriptor that is closed.
+            let _kept_open = hang_up;
+            let _ = setpriority_process(None, niceness);
             loop {
                 let _ = epoll::wait(&wakers, &mut [std::mem::MaybeUninit::uninit()], None);
                 let called = Instant::now();
